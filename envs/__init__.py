@@ -1,0 +1,1 @@
+"""Environments: the batch interface, the Gymnasium adapter and compiled twins of the classic tasks."""

@@ -1,0 +1,42 @@
+"""The interface through which every agent sees environments: a batch that resets within the step."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from envs.spaces import ActionLayout, Obs, ObservationLayout
+
+
+class Step(NamedTuple):
+    """What N environments answered. The arrays are overwritten by the next call: copy what you keep."""
+
+    obs: Obs  # what to act on next; where an episode ended, the first observation of the next one
+    reward: np.ndarray  # float64 [N]
+    terminated: np.ndarray  # bool [N]
+    truncated: np.ndarray  # bool [N]
+    final_obs: Obs  # the last observation of the episode, in the rows where one ended
+    mask: np.ndarray | None  # bool [N, sum(actions.sizes)]: the actions that are legal in `obs`
+
+
+class BatchEnv(Protocol):
+    num_envs: int
+    observations: ObservationLayout
+    actions: ActionLayout
+
+    def reset(self, seed: int) -> Step:
+        """Start every environment, each on a stream of its own. Only `obs` and `mask` mean anything."""
+        ...
+
+    def step(self, actions: np.ndarray) -> Step:
+        """Take one action in each environment. `actions` is [N, width], as `ActionLayout` describes."""
+        ...
+
+    def state_dict(self) -> dict[str, Any]:
+        """Copies of the arrays that fix all future steps; empty where that state is out of our reach."""
+        ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> Step:
+        """Go on from a `state_dict` that is not empty. Answers as `reset` does."""
+        ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""What every run needs, and no algorithm: settings, the outer loop, run folders, logging and graph capture."""
