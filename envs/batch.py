@@ -17,6 +17,12 @@ class Step(NamedTuple):
     final_obs: Obs  # the last observation of the episode, in the rows where one ended
     mask: np.ndarray | None  # bool [N, sum(actions.sizes)]: the actions that are legal in `obs`
 
+    @classmethod
+    def zeros(cls, observations: ObservationLayout, n: int) -> "Step":
+        return cls(
+            observations.zeros(n), np.zeros(n), np.zeros(n, bool), np.zeros(n, bool), observations.zeros(n), None
+        )
+
 
 class BatchEnv(Protocol):
     num_envs: int

@@ -1,0 +1,178 @@
+"""A task: whatever a user gave as an environment, as something that agents can make batches of."""
+
+import functools
+import importlib
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
+
+from envs import entries, making, vector
+from envs.adapter import GymBatch
+from envs.batch import BatchEnv
+from envs.classic import TWINS
+from envs.spaces import ActionLayout, ObservationLayout
+from runkit.errors import UserError
+
+
+class Task:
+    """`source` is an id, `module:Id`, `module:Class`, an Env subclass, a factory, an Env or a VectorEnv.
+
+    `stored_in` is the run folder that the source was read from, if any: no code inside it is imported.
+    """
+
+    name: str  # for messages and folder names
+    entry: str | None  # with `kwargs`, what a run may store to rebuild this very task
+    kwargs: dict[str, Any]
+    id: str | None  # the registered id, for looking up presets
+    reward_threshold: float | None
+    max_episode_steps: int | None
+    observations: ObservationLayout
+    actions: ActionLayout
+    native: bool  # batches are a compiled twin
+    live_envs: int | None  # the size of a source that was already made; we never copy or close it
+
+    def __init__(
+        self, source: Any, kwargs: dict[str, Any] | None = None, *, native: bool = True, stored_in: Path | None = None
+    ) -> None:
+        self.entry = self.id = self.reward_threshold = self.live_envs = None
+        self.kwargs, self.native = dict(kwargs or {}), False
+        self._recipe: making.Recipe | None = None
+        self._live: gym.Env | VectorEnv | None = None
+        env = self._open(source, Path(stored_in) if stored_in else None)
+        self._arguments = self.kwargs  # a factory's own, whereas `kwargs` goes with `entry`
+        try:
+            self._describe(env)
+        finally:
+            if env is not self._live:
+                env.close()
+        self._sample = env
+        self.native = native and isinstance(source, str) and self._has_twin()
+
+    def batch(self, num_envs: int, workers: int = 0) -> BatchEnv:
+        """`workers` processes share the environments. A compiled twin is faster without, and ignores them."""
+        if num_envs < 1 or workers < 0:
+            raise UserError(f"Cannot run {num_envs} environments in {workers} workers.")
+        if self._live is not None:
+            if num_envs != self.live_envs or workers:
+                raise UserError(
+                    f"{self.name} was passed as {self.live_envs} ready-made environment(s), which cannot be copied "
+                    "or moved to workers. Pass its id, its class or a function that makes one."
+                )
+            if isinstance(self._live, VectorEnv):
+                return vector.as_batch(self._live, self.name)
+            return GymBatch([self._live], self.name, borrowed=True)
+        if self.native:
+            from envs.compiled import CompiledBatch
+
+            return CompiledBatch(importlib.import_module(f"envs.classic.{TWINS[str(self.id)].rules}"), num_envs)
+        if workers:
+            from envs.workers import WorkerBatch
+
+            assert self._recipe is not None
+            make = functools.partial(making.make, making.portable(self._recipe), self._arguments, self.name)
+            registered = getattr(self._sample.unwrapped.spec, "id", None)
+            return WorkerBatch(make, self.name, self.observations, self.actions, num_envs, workers, registered)
+        return GymBatch([self.single() for _ in range(num_envs)], self.name)
+
+    def single(self, render_mode: str | None = None) -> gym.Env:
+        """Gymnasium's own environment, for the caller to close. A live Env is lent if it renders in that mode."""
+        if isinstance(self._live, gym.Env) and render_mode in (None, self._live.render_mode):
+            return _Borrowed(self._live)
+        if self._recipe is None:
+            wanted = f"one with render_mode={render_mode!r}" if render_mode else "a single one"
+            raise UserError(
+                f"{self.name} was passed ready-made, so we cannot make {wanted}. Pass its class or a factory."
+            )
+        if render_mode is None:
+            env = making.make(self._recipe, self._arguments, self.name)
+        else:
+            env = making.make_rendering(self._recipe, self._arguments, self.name, render_mode)
+        if env.unwrapped is self._sample.unwrapped:
+            raise UserError(
+                f"The factory of {self.name} returns the same environment each time. It must make a new one."
+            )
+        return env
+
+    def _open(self, source: Any, stored_in: Path | None) -> gym.Env | VectorEnv:
+        """Note how to make the task, and return an environment to learn the rest from."""
+        if isinstance(source, str):
+            self._recipe = found = entries.look_up(source.strip(), stored_in)
+            module = source.strip().rpartition(":")[0]
+            self.name = found.id if isinstance(found, EnvSpec) else source.strip().rpartition(":")[2]
+            if isinstance(found, EnvSpec):
+                self._adopt(found)
+            if module and module != "__main__":
+                self.entry = f"{module}:{self.name}"
+        elif stored_in:
+            raise UserError(f"The run {stored_in} does not say which environment it was trained on.")
+        elif isinstance(source, gym.Env | VectorEnv):
+            if self.kwargs:
+                raise UserError("Arguments cannot be given to an environment that is already made.")
+            self._live = source
+            return source
+        elif callable(source):
+            self._recipe, self.name = source, getattr(source, "__name__", "the factory")
+            if isinstance(source, type) and issubclass(source, gym.Env):
+                self.entry = entries.entry_of_class(source)
+        else:
+            raise UserError(f"{source!r} is not an environment. Pass an id, a gymnasium.Env, its class or a factory.")
+        if not entries.is_json(self.kwargs):
+            self.entry = None
+        env = making.make(self._recipe, self.kwargs, self.name)
+        if isinstance(env, VectorEnv):
+            self._live, self._recipe = env, None
+        return env
+
+    def _describe(self, env: gym.Env | VectorEnv) -> None:
+        if isinstance(env, VectorEnv):
+            vector.check_supported(env)
+            spec, self.name = vector.common_spec(env), vector.name_of(env)
+            self.live_envs, self.max_episode_steps = env.num_envs, spec and spec.max_episode_steps
+            spaces = env.single_observation_space, env.single_action_space
+            spec = spec if env is env.unwrapped else None
+        else:
+            spec, self.max_episode_steps = env.spec, _time_limit(env)
+            self.live_envs = 1 if env is self._live else None
+            if not isinstance(self._recipe, type | EnvSpec):
+                self.name = getattr(env.unwrapped.spec, "id", type(env.unwrapped).__name__)
+            for attribute in ("observation_space", "action_space"):
+                if not isinstance(getattr(env, attribute, None), gym.Space):
+                    raise UserError(f"{self.name} must set self.{attribute} to one of gymnasium.spaces in __init__.")
+            spaces = env.observation_space, env.action_space
+        self.observations, self.actions = ObservationLayout(spaces[0]), ActionLayout(spaces[1])
+        if not isinstance(self._recipe, type | EnvSpec) and (registration := entries.registration_of(spec)):
+            registered, self.kwargs = registration
+            self._adopt(registered)
+            if self._recipe is None:
+                self._recipe, self._arguments = registration
+        if self.entry is None:
+            self.kwargs = {}
+
+    def _adopt(self, spec: EnvSpec) -> None:
+        self.entry, self.reward_threshold = entries.entry_of_spec(spec), spec.reward_threshold
+        self.id = None if entries.is_replaced(spec) else spec.id
+
+    def _has_twin(self) -> bool:
+        if self.id not in TWINS or self._recipe is None:
+            return False
+        accepted = making.parameters(making.creator_of(self._recipe, self.name))
+        defaults = {key: parameter.default for key, parameter in accepted.items()}
+        defaults["max_episode_steps"] = TWINS[self.id].time_limit
+        return all(key in defaults and defaults[key] == value for key, value in self._arguments.items())
+
+
+class _Borrowed(gym.Wrapper):
+    def close(self) -> None:
+        """The user made this environment, so it is theirs to close."""
+
+
+def _time_limit(env: gym.Env) -> int | None:
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)

@@ -1,0 +1,125 @@
+"""A user's Gymnasium VectorEnv as a batch: the same transitions in each autoreset mode, and no filler steps."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
+from gymnasium.wrappers import vector as wrappers
+
+from envs.adapter import CheckedBatch, GymBatch, env_seed
+from envs.batch import BatchEnv, Step
+from envs.fields import BadField, read_reward
+from runkit.errors import UserError
+
+
+def as_batch(env: VectorEnv, name: str) -> BatchEnv:
+    if type(env) is SyncVectorEnv:  # only a loop over its environments, and ours is faster
+        return GymBatch(env.envs, name, borrowed=True)
+    return VectorBatch(env, name)
+
+
+def check_supported(env: VectorEnv) -> None:
+    """Unless it resets within the step, we must reset just the environments that ended, which not every class allows."""
+    base: Any = env.unwrapped
+    layer: Any = env
+    while isinstance(layer, VectorWrapper):
+        if isinstance(layer, wrappers.DictInfoToList):
+            raise UserError("A vector environment must give its info as a dict. Remove DictInfoToList.")
+        if isinstance(layer, wrappers.NormalizeObservation | wrappers.NormalizeReward):
+            raise UserError(
+                f"Remove the vector wrapper {type(layer).__name__}: its statistics would not be saved with the policy. "
+                "The agents have normalisation of their own."
+            )
+        layer = layer.env
+    if _mode(env) is AutoresetMode.SAME_STEP or isinstance(base, SyncVectorEnv):
+        return
+    if not isinstance(base, AsyncVectorEnv):
+        raise UserError(
+            f"{type(base).__name__} cannot reset one environment at a time, so its steps after an ending would be "
+            'fillers. Pass the id itself, or use make_vec(..., vectorization_mode="sync") or same-step autoreset.'
+        )
+    if not base.shared_memory:  # its workers then forget that they were reset
+        raise UserError("An AsyncVectorEnv needs shared_memory=True or autoreset_mode=AutoresetMode.SAME_STEP.")
+
+
+def common_spec(env: VectorEnv) -> EnvSpec | None:
+    """The spec of the environments inside, if all have the same."""
+    base = env.unwrapped
+    specs = base.get_attr("spec") if isinstance(base, SyncVectorEnv | AsyncVectorEnv) else [None]
+    return specs[0] if len({repr(spec) for spec in specs}) == 1 else None
+
+
+def name_of(env: VectorEnv) -> str:
+    base = env.unwrapped
+    spec = base.spec or common_spec(env)
+    return spec.id if spec else type(base.envs[0].unwrapped if isinstance(base, SyncVectorEnv) else base).__name__
+
+
+class VectorBatch(CheckedBatch):
+    def __init__(self, env: VectorEnv, name: str) -> None:
+        super().__init__(name, env.num_envs, env.single_observation_space, env.single_action_space)
+        self.env = env
+        self._base: Any = env.unwrapped
+        self._same_step = _mode(env) is AutoresetMode.SAME_STEP
+        self._standard = isinstance(self._base, SyncVectorEnv | AsyncVectorEnv)
+        self._calls_masks = self._standard and all(self._base.call("has_wrapper_attr", "action_masks"))
+
+    def reset(self, seed: int) -> Step:
+        seeds: Any = [env_seed(seed, row) for row in range(self.num_envs)]
+        obs, info = self.env.reset(seed=seeds if self._standard else seeds[0])
+        masks = self._masks(info)
+        self._begin(masked=masks[0] is not None)
+        return self._store(obs, masks, any_ended=False)
+
+    def step(self, actions: np.ndarray) -> Step:
+        self._steps += 1
+        out = self._out
+        obs, rewards, out.terminated[:], out.truncated[:], info = self.env.step(self.actions.to_env(actions))
+        ended = out.terminated | out.truncated
+        any_ended = bool(ended.any())
+        if any_ended and self._same_step and "final_obs" not in info:
+            raise UserError(f'{self.name} says that it resets within the step, but gives no info["final_obs"].')
+        last = (info["final_obs"] if self._same_step else self._rows(obs)) if any_ended else []
+        try:
+            for row in range(self.num_envs):
+                out.reward[row] = read_reward(rewards[row])
+                if ended[row]:
+                    self._write_final_obs(row, last[row])
+        except BadField as problem:
+            raise self._error(row, problem) from None
+        masks = self._masks(info)
+        if not any_ended or self._same_step:
+            return self._store(obs, masks, any_ended)
+        self._store(obs, masks, any_ended, rows=~ended)
+        obs, info = self.env.reset(options={"reset_mask": ended.copy()})
+        return self._store(obs, self._masks(info), any_ended, rows=ended)
+
+    def close(self) -> None:
+        """The user made this environment, so it is theirs to close."""
+
+    def _store(self, obs: Any, masks: list[Any], any_ended: bool, rows: np.ndarray | None = None) -> Step:
+        try:
+            for row, one in enumerate(self._rows(obs)):
+                if rows is None or rows[row]:
+                    self._write_obs(row, one)
+                    self._write_mask(row, masks[row])
+        except BadField as problem:
+            raise self._error(row, problem) from None
+        return self._finish(any_ended)
+
+    def _rows(self, obs: Any) -> list[Any]:
+        return list(iterate(self.env.observation_space, obs))
+
+    def _masks(self, info: dict[str, Any]) -> list[Any]:
+        if self._calls_masks:
+            return list(self._base.call("action_masks"))
+        given = info.get("_action_mask", ["action_mask" in info] * self.num_envs)
+        return [info["action_mask"][row] if given[row] else None for row in range(self.num_envs)]
+
+
+def _mode(env: VectorEnv) -> AutoresetMode:
+    # The attribute comes first: Gymnasium's vector envs can share one metadata dict, which the latest overwrites.
+    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
