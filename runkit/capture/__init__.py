@@ -1,0 +1,68 @@
+"""Run a torch function of fixed-shape tensors as one compiled graph.
+
+A small network spends its time in Python and in torch's dispatcher, not in arithmetic. `capture` runs the function
+once and records every operation, autograd's included (trace.py), writes the record as an ONNX graph (lowering.py) and
+replays that with ONNX Runtime (session.py). Nothing is cached on disk, so an edited loss is never stale.
+
+A captured function may read tensors that outlive it, such as weights, and overwrite them with `copy_` as its last use
+of them. Any Python value that it reads is frozen, so whatever changes between calls must be an argument.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runkit.capture.expression import NotCapturable
+from runkit.capture.program import Program
+from runkit.capture.schedule import schedule
+from runkit.capture.trace import trace
+
+# Takes arrays or numbers, and returns arrays that the next call may overwrite.
+Captured = Callable[..., tuple[np.ndarray, ...]]
+
+
+def capture(
+    function: Callable[..., Sequence[Tensor]], *examples: Any, device: torch.device, compiled: bool
+) -> Captured:
+    """`function`, for arguments shaped and typed like `examples`. Capturing changes no tensor."""
+    arguments = [np.array(example, np.float32 if isinstance(example, float) else None) for example in examples]
+    if compiled and device.type == "cpu":
+        try:
+            return _compiled(function, arguments)
+        except NotCapturable as reason:
+            warnings.warn(f"{function.__name__} runs uncompiled, which is slower: {reason}", stacklevel=2)
+
+    def eager(*values: Any) -> tuple[np.ndarray, ...]:
+        arrays = (np.array(value, like.dtype) for value, like in zip(values, arguments, strict=True))
+        results = function(*(torch.from_numpy(array).to(device) for array in arrays))
+        return tuple(result.numpy(force=True) for result in results)
+
+    return eager
+
+
+def in_chunks(function: Captured, size: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Apply a row-by-row function that was captured for `size` rows to any positive number of them."""
+    count = len(arrays[0])
+    results = []
+    for start in range(0, count, size):
+        rows = slice(start, start + size) if start + size <= count else np.arange(start, start + size) % count
+        results.append([result.copy() for result in function(*(array[rows] for array in arrays))])
+    return [np.concatenate(chunks)[:count] for chunks in zip(*results, strict=True)]
+
+
+def _compiled(function: Callable[..., Sequence[Tensor]], arguments: list[np.ndarray]) -> Captured:
+    nodes, writes = trace(function, arguments)
+    results = tuple(np.zeros(node.shape, node.dtype) for node in nodes)
+    program = Program(schedule([*zip(results, nodes, strict=True), *writes]))
+
+    def replay(*values: Any) -> tuple[np.ndarray, ...]:
+        for argument, value in zip(arguments, values, strict=True):
+            argument[...] = value
+        program.entry(program.table)
+        return results
+
+    return replay
