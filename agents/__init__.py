@@ -1,0 +1,30 @@
+"""Reinforcement-learning agents. `python -m agents` lists the commands; `agents.load(RUN)` opens a trained policy."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agents.core.policy import Policy
+
+
+def load(run: str | Path) -> "Policy":
+    """The policy of a run folder, on the CPU. Nothing that the run names is imported or executed."""
+    from agents.core.loading import load_policy
+
+    return load_policy(Path(run))
+
+
+def _check_not_shadowed() -> None:
+    """Our packages have common names, and Python looks in the user's folder first."""
+    for name in ("runkit", "envs", "supervised"):
+        spec, ours = find_spec(name), Path(__file__).resolve().parent.with_name(name)
+        found = spec and (spec.origin or next(iter(spec.submodule_search_locations or []), None))
+        if found and Path(found).resolve() != ours / "__init__.py":
+            message = (
+                f"{found} hides Palaestra's own `{name}` package. Rename it (say, to my_{name}), or work elsewhere."
+            )
+            raise ImportError(message, name=__name__)
+
+
+_check_not_shadowed()

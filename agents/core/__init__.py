@@ -1,0 +1,1 @@
+"""What the agents share: settings, policies, rollouts, returns and evaluation."""

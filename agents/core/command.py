@@ -1,0 +1,47 @@
+"""An agent as a command."""
+
+import shlex
+import sys
+from contextlib import closing
+from typing import NoReturn
+
+from agents.core.agent import Agent
+from agents.core.evaluation import describe
+from runkit import cli, runs
+
+PRECEDENCE = "The defaults shown give way to the task's preset, that to --config, and that to flags."
+
+
+def main(agent_class: type[Agent]) -> NoReturn:
+    cli.run(lambda: _train(agent_class))
+
+
+def _train(agent_class: type[Agent]) -> None:
+    summary = (sys.modules[agent_class.__module__].__doc__ or "").partition("\n")[0]
+    with closing(agent_class(**cli.given_flags(agent_class.config_class, f"{summary} {PRECEDENCE}"))) as agent:
+        task, config = agent.task, agent.config
+        agent.folder = agent.folder or runs.default_folder(agent.name, task.name, config.seed)
+        folder = shlex.quote(str(agent.folder))
+        resumed = f", resumed at {agent.steps:,}" if agent.steps else ""
+        print(f"{agent.name.upper()} on {task.name}{' (compiled twin)' * task.native}: {config.steps:,} steps{resumed}")
+        print(f"Seed {config.seed}, {agent.hardware}, writing to {folder}", flush=True)
+        try:
+            agent.learn(verbose=True)
+        except (KeyboardInterrupt, SystemExit):
+            if agent.summary.get("status") == "interrupted":
+                print(f"Saved at {agent.steps:,} steps.")
+            print(f"To go on: python -m agents.{agent.name} --resume {folder}")
+            raise
+        _report(agent, folder)
+
+
+def _report(agent: Agent, folder: str) -> None:
+    summary, task = agent.summary, agent.task
+    steps, seconds = summary["steps"], summary["train_seconds"]
+    solved = "" if task.reward_threshold is None else f"; the task counts as solved at {task.reward_threshold:g}"
+    print(f"\nTrained for {steps:,} steps in {seconds:.2f} s ({steps / seconds:,.0f} a second).")
+    print(f"Score: {describe(summary)} on fresh seeds, with the policy from step {summary['policy_steps']:,}{solved}.")
+    print(f"Run folder: {folder}\nTry next:")
+    print(f"  python -m agents.watch {folder}\n  python -m agents.evaluate {folder}\n  tensorboard --logdir {folder}")
+    if task.entry and not task.kwargs:
+        print(f"  python -m agents.compare --env {shlex.quote(task.entry)} --algo {agent.name} --seeds 5")

@@ -1,0 +1,45 @@
+"""Figures, drawn without pyplot so that they need no display and leave the user's own plots alone."""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runkit.logs import Row
+from runkit.storage import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#1f6fb4", "#e07b1a", "#8a8f98"
+
+
+def style(axes: "Axes", xlabel: str, ylabel: str) -> None:
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
+def save(figure: "Figure", path: Path) -> None:
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
+    write_atomically(path, image.getvalue())
+
+
+def draw_learning_curve(path: Path, title: str, history: list[Row], curves: dict[str, str], ylabel: str) -> None:
+    """`curves` maps tags to their labels."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4), dpi=110)
+    axes = figure.add_axes((0.12, 0.13, 0.85, 0.78))
+    for (tag, label), colour in zip(curves.items(), (BLUE, GREY, ORANGE), strict=False):
+        rows = [row for row in history if tag in row]
+        marker = "o" if len(rows) < 50 else ""
+        axes.plot(
+            [row["steps"] for row in rows], [row[tag] for row in rows], marker=marker, ms=3, c=colour, label=label
+        )
+    style(axes, "steps", ylabel)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set_title(title, parse_math=False)
+    axes.legend(loc="lower right", frameon=False)
+    save(figure, path)

@@ -1,0 +1,60 @@
+"""Where torch work runs. The choice follows from the size of the work, never from a timer, so a seed reproduces."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from runkit.capture import Captured, capture
+from runkit.errors import UserError
+
+SMALL_WORK = 3e8  # multiply-adds in a forward pass over one batch; below this, one compiled thread beats sharing it out
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    threads: int
+    compiled: bool
+
+    @classmethod
+    def choose(cls, model: nn.Module, batch_size: int, device: str, threads: int | None, compile: bool) -> "Hardware":
+        convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+        small = batch_size * sum(weights.numel() for weights in model.parameters()) < SMALL_WORK and not convolutional
+        if device == "auto":
+            device = "cuda" if not small and torch.cuda.is_available() else "cpu"
+        if not getattr(torch, device).is_available():
+            raise UserError(f"The device {device} is not available to this build of torch ({torch.__version__}).")
+        threads = threads or (1 if small else torch.get_num_threads())
+        compiled = compile and device == "cpu" and not convolutional and (small or threads == 1)
+        return cls(torch.device(device), threads, compiled)
+
+    def capture(self, function: Callable[..., Sequence[Tensor]], *examples: Any) -> Captured:
+        return capture(function, *examples, device=self.device, compiled=self.compiled)
+
+    def __str__(self) -> str:
+        return f"{self.threads} CPU thread{'s' * (self.threads > 1)}" if self.device.type == "cpu" else str(self.device)
+
+    def active(self) -> AbstractContextManager[None]:
+        return _using_threads(self.threads)
+
+
+@contextmanager
+def _using_threads(count: int) -> Iterator[None]:
+    previous = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw initial weights from `seed`, the same whatever the device and cores, and leave the user's generator alone."""
+    with torch.random.fork_rng(devices=[]), _using_threads(1):
+        torch.default_generator.manual_seed(seed)
+        yield

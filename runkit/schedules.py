@@ -1,0 +1,12 @@
+"""How a setting changes over a run."""
+
+import math
+from typing import Literal
+
+Schedule = Literal["constant", "linear", "cosine"]
+
+
+def scheduled(start: float, schedule: Schedule, progress: float) -> float:
+    """The value when the share `progress` of the budget is spent. Linear and cosine fall to 0 at its end."""
+    progress = min(progress, 1.0)
+    return start * {"constant": 1.0, "linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2}[schedule]

@@ -1,0 +1,1 @@
+"""Models learned from labelled data, and the networks that every part of the project shares."""
