@@ -1,6 +1,5 @@
 """Gymnasium environments, stepped one after another, as a batch."""
 
-import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from envs.batch import Step
-from envs.fields import BadField, check_finite, observation_writer, read_flag, read_mask, read_reward
+from envs.fields import BadField, check_finite, mask_in, observation_writer, read_flag, read_mask, read_reward
 from envs.spaces import ActionLayout, ObservationLayout
 from runkit.errors import UserError
 from runkit.seeds import derive_seed
@@ -90,7 +89,7 @@ class GymBatch(CheckedBatch):
         super().__init__(name, len(envs), envs[0].observation_space, envs[0].action_space, first)
         self.envs, self.on_step = list(envs), on_step
         self._unclosed = [] if borrowed else list(envs)
-        self._mask_methods = [_mask_method(env) if self.actions.sizes else None for env in envs]
+        self._mask_methods = [mask_method(env) if self.actions.sizes else None for env in envs]
 
     def reset(self, seed: int) -> Step:
         self._steps = 0
@@ -119,7 +118,7 @@ class GymBatch(CheckedBatch):
                 try:
                     obs, reward, terminated, truncated, info = answer
                 except (TypeError, ValueError):
-                    raise _wrong_api(answer, STEP_API) from None
+                    raise wrong_api(answer, STEP_API) from None
                 if on_step is not None:
                     on_step(env)
                 # x - x is 0 unless x is NaN or infinite.
@@ -152,11 +151,8 @@ class GymBatch(CheckedBatch):
         return self._mask(row, info)
 
     def _mask(self, row: int, info: Any) -> Any:
-        if method := self._mask_methods[row]:
-            return method()
-        if not isinstance(info, dict):
-            raise BadField(f"info = {reprlib.repr(info)}, where a dict belongs")
-        return info.get("action_mask")
+        method = self._mask_methods[row]
+        return method() if method else mask_in(info)
 
 
 def reset_env(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
@@ -169,15 +165,15 @@ def reset_env(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
             raise
         raise BadField(f"nothing, as {error}. That is the old Gym API: in Gymnasium, {RESET_API}") from None
     if not (isinstance(answer, tuple | list) and len(answer) == 2 and isinstance(answer[1], dict)):
-        raise _wrong_api(answer, RESET_API)
+        raise wrong_api(answer, RESET_API)
     return answer[0], answer[1]
 
 
-def _wrong_api(answer: Any, rule: str) -> BadField:
+def wrong_api(answer: Any, rule: str) -> BadField:
     what = f"{len(answer)} values" if isinstance(answer, tuple) else f"a single {type(answer).__name__}"
     return BadField(f"{what}. Is it written for the old Gym API? In Gymnasium, {rule}")
 
 
-def _mask_method(env: gym.Env) -> Callable[[], Any] | None:
+def mask_method(env: gym.Env) -> Callable[[], Any] | None:
     method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
     return method if method is None or callable(method) else lambda: env.get_wrapper_attr("action_masks")

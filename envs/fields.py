@@ -22,7 +22,7 @@ class BadField(Exception):
 
 def observation_writer(layout: ObservationLayout, target: Obs) -> Writer:
     """A function that copies an observation into a row of `target`. `check_finite` is left for the whole batch."""
-    writers = [(part, _part_writer(part, array)) for part, array in zip(layout.parts, target, strict=True)]
+    writers = [(part, part_writer(part, array)) for part, array in zip(layout.parts, target, strict=True)]
     if not layout.parts[0].path:
         return writers[0][1]
 
@@ -60,6 +60,12 @@ def read_flag(flag: Any, name: str) -> bool:
     return bool(value)
 
 
+def mask_in(info: Any) -> Any:
+    if not isinstance(info, dict):
+        raise BadField(f"info = {reprlib.repr(info)}, where a dict belongs")
+    return info.get("action_mask")
+
+
 def read_mask(mask: Any, layout: ActionLayout) -> np.ndarray:
     """One flag per option, from a flat array (as in sb3-contrib) or from the forms that `Space.sample` takes."""
     flat = _flatten(mask)
@@ -79,7 +85,7 @@ def read_mask(mask: Any, layout: ActionLayout) -> np.ndarray:
     return legal
 
 
-def _part_writer(part: Part, array: np.ndarray) -> Writer:
+def part_writer(part: Part, array: np.ndarray) -> Writer:
     shape, dtype = part.shape, part.space.dtype
 
     def write_numbers(row: int, value: Any) -> None:

@@ -86,13 +86,20 @@ def portable(recipe: Recipe) -> Recipe:
 
 
 def parameters(creator: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(creator).parameters
+    return _signature(creator).parameters
+
+
+def _signature(creator: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(creator)
+    except ValueError:  # written in C
+        return inspect.signature(lambda **kwargs: None)
 
 
 def _check_arguments(creator: Callable[..., Any], kwargs: dict[str, Any], name: str) -> None:
     try:
-        inspect.signature(creator).bind_partial(**kwargs)  # a misspelt name is the cause of a missing one
-        inspect.signature(creator).bind(**kwargs)
+        _signature(creator).bind_partial(**kwargs)  # a misspelt name is the cause of a missing one
+        _signature(creator).bind(**kwargs)
     except TypeError as error:
         names = ", ".join(parameters(creator)) or "none"
         raise UserError(f"Cannot make {name}: {error}. Its arguments (--env-kwargs) are: {names}.") from None

@@ -1,5 +1,6 @@
 """A task: whatever a user gave as an environment, as something that agents can make batches of."""
 
+import dataclasses
 import functools
 import importlib
 from pathlib import Path
@@ -130,11 +131,12 @@ class Task:
         if isinstance(env, VectorEnv):
             vector.check_supported(env)
             spec, self.name = vector.common_spec(env), vector.name_of(env)
-            self.live_envs, self.max_episode_steps = env.num_envs, spec and spec.max_episode_steps
+            self.live_envs, self.max_episode_steps = env.num_envs, spec.max_episode_steps if spec else None
             spaces = env.single_observation_space, env.single_action_space
             spec = spec if env is env.unwrapped else None
         else:
-            spec, self.max_episode_steps = env.spec, _time_limit(env)
+            self.max_episode_steps = _time_limit(env)
+            spec = env.spec and dataclasses.replace(env.spec, max_episode_steps=self.max_episode_steps)
             self.live_envs = 1 if env is self._live else None
             if not isinstance(self._recipe, type | EnvSpec):
                 self.name = getattr(env.unwrapped.spec, "id", type(env.unwrapped).__name__)

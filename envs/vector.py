@@ -1,5 +1,6 @@
 """A user's Gymnasium VectorEnv as a batch: the same transitions in each autoreset mode, and no filler steps."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from gymnasium.wrappers import vector as wrappers
 from envs.adapter import CheckedBatch, GymBatch, env_seed
 from envs.batch import BatchEnv, Step
 from envs.fields import BadField, read_reward
+from envs.spaces import ObservationLayout
 from runkit.errors import UserError
 
 
@@ -21,7 +23,7 @@ def as_batch(env: VectorEnv, name: str) -> BatchEnv:
 
 
 def check_supported(env: VectorEnv) -> None:
-    """Unless it resets within the step, we must reset just the environments that ended, which not every class allows."""
+    """Unless it resets within the step, we must reset just the environments that ended. Not every class can."""
     base: Any = env.unwrapped
     layer: Any = env
     while isinstance(layer, VectorWrapper):
@@ -33,7 +35,13 @@ def check_supported(env: VectorEnv) -> None:
                 "The agents have normalisation of their own."
             )
         layer = layer.env
-    if _mode(env) is AutoresetMode.SAME_STEP or isinstance(base, SyncVectorEnv):
+    same_step = _mode(env) is AutoresetMode.SAME_STEP
+    if same_step and type(env) is not SyncVectorEnv and _resets_in_place(base):
+        raise UserError(
+            "The environment reuses its observation array, so Gymnasium's same-step autoreset overwrites the last "
+            "observation of each episode. Return a copy, or use another autoreset mode."
+        )
+    if same_step or isinstance(base, SyncVectorEnv):
         return
     if not isinstance(base, AsyncVectorEnv):
         raise UserError(
@@ -61,10 +69,11 @@ class VectorBatch(CheckedBatch):
     def __init__(self, env: VectorEnv, name: str) -> None:
         super().__init__(name, env.num_envs, env.single_observation_space, env.single_action_space)
         self.env = env
-        self._base: Any = env.unwrapped
+        base: Any = env.unwrapped
+        self._base = base
         self._same_step = _mode(env) is AutoresetMode.SAME_STEP
-        self._standard = isinstance(self._base, SyncVectorEnv | AsyncVectorEnv)
-        self._calls_masks = self._standard and all(self._base.call("has_wrapper_attr", "action_masks"))
+        self._standard = isinstance(base, SyncVectorEnv | AsyncVectorEnv)
+        self._calls_masks = self._standard and all(base.call("has_wrapper_attr", "action_masks"))
 
     def reset(self, seed: int) -> Step:
         seeds: Any = [env_seed(seed, row) for row in range(self.num_envs)]
@@ -117,6 +126,18 @@ class VectorBatch(CheckedBatch):
             return list(self._base.call("action_masks"))
         given = info.get("_action_mask", ["action_mask" in info] * self.num_envs)
         return [info["action_mask"][row] if given[row] else None for row in range(self.num_envs)]
+
+
+def _resets_in_place(base: VectorEnv) -> bool:
+    if not isinstance(base, SyncVectorEnv | AsyncVectorEnv):
+        return False
+    with contextlib.nullcontext(base.envs[0]) if isinstance(base, SyncVectorEnv) else base.env_fns[0]() as env:
+        first, second = env.reset()[0], env.reset()[0]
+        if first is second and isinstance(first, dict):
+            return True
+        return any(
+            np.shares_memory(p.pick(first), p.pick(second)) for p in ObservationLayout(env.observation_space).parts
+        )
 
 
 def _mode(env: VectorEnv) -> AutoresetMode:

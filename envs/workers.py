@@ -30,7 +30,7 @@ from runkit.errors import UserError
 BOOTSTRAP = """
 import signal, sys
 for number in (signal.SIGINT, signal.SIGTERM):
-    signal.signal(number, signal.SIG_IGN)
+    signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator that the environment starts
 sys.path[:] = sys.argv[2:]
 from envs.workers import serve
 serve(parent=int(sys.argv[1]))

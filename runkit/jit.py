@@ -18,6 +18,8 @@ from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+
 _notices: dict[Any, str] = {}  # what to say if a kernel is the first that has to be compiled
 
 
@@ -30,26 +32,27 @@ def kernel(function: F) -> F:
     # Numba watches only the function's own file, but names its cache files after the function.
     function.__qualname__ += "_" + _fingerprint(function)
     try:
-        compiled = numba.njit(function, cache=True, error_model="numpy")
+        compiled = numba.njit(function, cache=True, **OPTIONS)
         _notices[compiled] = "Compiling (first run only)..."
     except RuntimeError:
-        compiled = numba.njit(function, error_model="numpy")
+        compiled = numba.njit(function, **OPTIONS)
         _notices[compiled] = "Compiling (set NUMBA_CACHE_DIR to a writable folder to do this only once)..."
     return cast(F, compiled)
 
 
 def _fingerprint(function: Any) -> str:
     """A digest of the function's file, and of the kernels and constants that the file takes from elsewhere."""
-    source, words = _source(function.__code__.co_filename)
-    values = [function.__globals__[word] for word in words if word in function.__globals__]
+    linecache.checkcache(function.__code__.co_filename)  # the module may have been edited and reloaded
+    source = "".join(linecache.getlines(function.__code__.co_filename))
+    words = _words(source)
+    values = [*OPTIONS.items(), *(function.__globals__[word] for word in words if word in function.__globals__)]
     values += [cell.cell_contents for cell in function.__closure__ or ()]
     return hashlib.sha256(source.encode() + b"\0".join(_frozen(values, words, set()))).hexdigest()[:16]
 
 
 @functools.cache
-def _source(filename: str) -> tuple[str, list[str]]:
-    source = "".join(linecache.getlines(filename))
-    return source, sorted(set(re.findall(r"\b[^\W\d]\w*", source)))
+def _words(source: str) -> list[str]:
+    return sorted(set(re.findall(r"\b[^\W\d]\w*", source)))
 
 
 def _frozen(values: Iterable[Any], words: list[str], seen: set[ModuleType]) -> Iterator[bytes]:

@@ -1,0 +1,41 @@
+"""List the environments and this package's commands."""
+
+import importlib.util
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import gymnasium as gym
+
+from envs.classic import TWINS
+from envs.making import EXTRAS, family
+from runkit.cli import list_commands
+
+
+def listing() -> str:
+    families = defaultdict(list)
+    for spec in gym.registry.values():
+        if spec.id not in TWINS and (name := family(spec)):
+            families[name].append(spec.id)
+    sections = [_section("With a compiled twin, used unless you pass --no-native", list(TWINS))]
+    for name in sorted(families, key=lambda name: name in EXTRAS):
+        title = f"Gymnasium, {name.replace('_', ' ')}"
+        if name in EXTRAS:
+            module, requirement = EXTRAS[name]
+            installed = importlib.util.find_spec(module) is not None
+            title += " (its extra is installed)" if installed else f' (needs pip install "{requirement}")'
+        sections.append(_section(title, families[name]))
+    sections.append(
+        "Your own, or another package's:\n  --env module:Class or --env module:Id, as in ale_py:ALE/Pong-v5"
+    )
+    sections.append(f"Commands:\n{list_commands(Path(__file__).parent)}")
+    return "\n\n".join(sections)
+
+
+def _section(title: str, ids: list[str]) -> str:
+    names = textwrap.fill("  ".join(ids), 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    return f"{title}:\n{names}"
+
+
+if __name__ == "__main__":
+    print(listing())
