@@ -1,5 +1,7 @@
 """Reinforcement-learning agents. `python -m agents` lists the commands; `agents.load(RUN)` opens a trained policy."""
 
+import gc
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,3 +30,5 @@ def _check_not_shadowed() -> None:
 
 
 _check_not_shadowed()
+if sys.argv[:1] == ["-m"]:  # a command is starting: imports make a million objects, and no garbage worth looking for
+    gc.set_threshold(200_000)

@@ -65,10 +65,21 @@ class PPO(Agent[PPOConfig]):
     name = "ppo"
     config_class = PPOConfig
 
+    def build(self) -> None:
+        config = self.config
+        self.policy, self.hardware = make_policy(self.task, config)
+        self.descent = Descent(self.policy, config.max_grad_norm)
+        scale = RewardScale(config.num_envs) if config.normalize_reward else None
+        seed = derive_seed(config.seed, "rollout")
+        self.rollout = Rollout(self.envs, self.policy, self.hardware, config.rollout_steps, scale, seed)
+        self.batch_size = min(config.batch_size, self.rollout.size)
+        self.beta = config.kl_weight
+        self.totals = torch.zeros(len(LOSSES) + 1, device=self.hardware.device)  # and the number of updates
+        self.captured_update = self.hardware.capture(self.update, np.arange(self.batch_size), 0.0, 0.0, 0.0)
+
     def step(self, progress: float) -> None:
         config = self.config
-        self.rollout.collect(config.gamma, config.gae_lambda, config.normalize_advantage)
-        self.steps += self.rollout.size
+        self.steps += self.rollout.collect(config.gamma, config.gae_lambda, config.normalize_advantage)
 
         self.lr = scheduled(config.lr, config.lr_schedule, progress)
         self.epsilon = scheduled(config.clip_range, config.clip_schedule, progress)
@@ -98,20 +109,9 @@ class PPO(Agent[PPOConfig]):
 
         with torch.no_grad():
             approx_kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > epsilon).float().mean()
-            self.totals.copy_(self.totals + torch.stack([-gain, value_loss, -entropy, approx_kl, clipped]))
+            figures = torch.stack([-gain, value_loss, -entropy, approx_kl, clipped, torch.ones_like(gain)])
+            self.totals.copy_(self.totals + figures)
         return ()
-
-    def build(self) -> None:
-        config = self.config
-        self.policy, self.hardware = make_policy(self.task, config)
-        self.descent = Descent(self.policy, config.max_grad_norm)
-        scale = RewardScale(config.num_envs) if config.normalize_reward else None
-        seed = derive_seed(config.seed, "rollout")
-        self.rollout = Rollout(self.envs, self.policy, self.hardware, config.rollout_steps, scale, seed)
-        self.batch_size = min(config.batch_size, self.rollout.size)
-        self.beta = config.kl_weight
-        self.totals = torch.zeros(len(LOSSES), device=self.hardware.device)
-        self.captured_update = self.hardware.capture(self.update, np.arange(self.batch_size), 0.0, 0.0, 0.0)
 
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -131,8 +131,8 @@ class PPO(Agent[PPOConfig]):
         self.rollout.restart()
 
     def metrics(self) -> Row:
-        updates = self.config.epochs * -(-self.rollout.size // self.batch_size)
-        figures = dict(zip(LOSSES, (self.totals / updates).tolist(), strict=True)) | {"learning_rate": self.lr}
+        figures = dict(zip(LOSSES, (self.totals[:-1] / self.totals[-1]).tolist(), strict=True))
+        figures["learning_rate"] = self.lr
         clipping = self.config.objective == "clip"
         figures |= {"clip_range": self.epsilon} if clipping else {"kl": self.kl, "kl_weight": self.beta}
         return self.rollout.metrics() | {f"train/{name}": value for name, value in figures.items()}

@@ -16,6 +16,9 @@ class Step(NamedTuple):
     truncated: np.ndarray  # bool [N]
     final_obs: Obs  # the last observation of the episode, in the rows where one ended
     mask: np.ndarray | None  # bool [N, sum(actions.sizes)]: the actions that are legal in `obs`
+    # bool [N], only from a user's vector environment that resets on the step after an ending and in no other way:
+    # the rows in which this was that step. They are no transitions, and must be neither learned from nor counted.
+    filler: np.ndarray | None = None
 
     @classmethod
     def zeros(cls, observations: ObservationLayout, n: int) -> "Step":

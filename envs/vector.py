@@ -1,4 +1,4 @@
-"""A user's Gymnasium VectorEnv as a batch: the same transitions in each autoreset mode, and no filler steps."""
+"""A user's Gymnasium VectorEnv as a batch: the same transitions in each autoreset mode."""
 
 import contextlib
 from typing import Any
@@ -23,7 +23,7 @@ def as_batch(env: VectorEnv, name: str) -> BatchEnv:
 
 
 def check_supported(env: VectorEnv) -> None:
-    """Unless it resets within the step, we must reset just the environments that ended. Not every class can."""
+    """Refuse what would give wrong transitions, or a saved policy that is not complete."""
     base: Any = env.unwrapped
     layer: Any = env
     while isinstance(layer, VectorWrapper):
@@ -41,15 +41,10 @@ def check_supported(env: VectorEnv) -> None:
             "The environment reuses its observation array, so Gymnasium's same-step autoreset overwrites the last "
             "observation of each episode. Return a copy, or use another autoreset mode."
         )
-    if same_step or isinstance(base, SyncVectorEnv):
-        return
-    if not isinstance(base, AsyncVectorEnv):
+    if _mode(env) is AutoresetMode.DISABLED and not _resets_by_mask(base):
         raise UserError(
-            f"{type(base).__name__} cannot reset one environment at a time, so its steps after an ending would be "
-            'fillers. Pass the id itself, or use make_vec(..., vectorization_mode="sync") or same-step autoreset.'
+            f"We cannot reset one environment of this {type(base).__name__} at a time. Turn its autoreset on."
         )
-    if not base.shared_memory:  # its workers then forget that they were reset
-        raise UserError("An AsyncVectorEnv needs shared_memory=True or autoreset_mode=AutoresetMode.SAME_STEP.")
 
 
 def common_spec(env: VectorEnv) -> EnvSpec | None:
@@ -73,6 +68,7 @@ class VectorBatch(CheckedBatch):
         self._base = base
         self._same_step = _mode(env) is AutoresetMode.SAME_STEP
         self._standard = isinstance(base, SyncVectorEnv | AsyncVectorEnv)
+        self._has_fillers = not self._same_step and not _resets_by_mask(base)
         self._calls_masks = self._standard and all(base.call("has_wrapper_attr", "action_masks"))
 
     def reset(self, seed: int) -> Step:
@@ -80,10 +76,13 @@ class VectorBatch(CheckedBatch):
         obs, info = self.env.reset(seed=seeds if self._standard else seeds[0])
         masks = self._masks(info)
         self._begin(masked=masks[0] is not None)
+        self._out.terminated[:] = self._out.truncated[:] = False
         return self._store(obs, masks, any_ended=False)
 
     def step(self, actions: np.ndarray) -> Step:
         self._steps += 1
+        if self._has_fillers:
+            self._out = self._out._replace(filler=self._out.terminated | self._out.truncated)
         out = self._out
         obs, rewards, out.terminated[:], out.truncated[:], info = self.env.step(self.actions.to_env(actions))
         ended = out.terminated | out.truncated
@@ -101,7 +100,9 @@ class VectorBatch(CheckedBatch):
         masks = self._masks(info)
         if not any_ended or self._same_step:
             return self._store(obs, masks, any_ended)
-        self._store(obs, masks, any_ended, rows=~ended)
+        step = self._store(obs, masks, any_ended, rows=~ended)
+        if self._has_fillers:  # the rows that ended keep their last inputs; the action taken on them will be ignored
+            return step
         obs, info = self.env.reset(options={"reset_mask": ended.copy()})
         return self._store(obs, self._masks(info), any_ended, rows=ended)
 
@@ -126,6 +127,11 @@ class VectorBatch(CheckedBatch):
             return list(self._base.call("action_masks"))
         given = info.get("_action_mask", ["action_mask" in info] * self.num_envs)
         return [info["action_mask"][row] if given[row] else None for row in range(self.num_envs)]
+
+
+def _resets_by_mask(base: VectorEnv) -> bool:
+    """Without shared memory, the workers of an AsyncVectorEnv forget that they were reset."""
+    return isinstance(base, SyncVectorEnv) or (isinstance(base, AsyncVectorEnv) and base.shared_memory)
 
 
 def _resets_in_place(base: VectorEnv) -> bool:

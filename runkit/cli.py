@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -37,6 +38,8 @@ def run(main: Callable[[], int | None]) -> NoReturn:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()  # or Python would search all of torch for garbage on its way out
 
 
 def list_commands(package_folder: Path) -> str:

@@ -54,7 +54,7 @@ def _using_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Draw initial weights from `seed`, the same whatever the device and cores, and leave the user's generator alone."""
+    """Draw initial weights from `seed`, alike on any device and cores, and leave the user's generator alone."""
     with torch.random.fork_rng(devices=[]), _using_threads(1):
         torch.default_generator.manual_seed(seed)
         yield

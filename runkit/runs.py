@@ -62,6 +62,8 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise UserError(f"Cannot write to the folder {folder}: {error.strerror}.") from None
     try:
+        for abandoned in folder.glob(".*.partial"):  # by a process that was killed as it wrote
+            abandoned.unlink()
         yield
     finally:
         lock.release()

@@ -15,7 +15,7 @@ State = dict[str, Any]  # nested dicts whose leaves are arrays or JSON values
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             file.write(data.encode() if isinstance(data, str) else data)

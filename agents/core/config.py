@@ -44,7 +44,7 @@ def preset(agent: str, task: Task) -> dict[str, Any]:
     return tomllib.loads(PRESETS.read_text(encoding="utf-8")).get(agent, {}).get(task.id, {})
 
 
-def resumed_settings(cls: type, stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def resumed_settings(cls: type[AgentConfig], stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """A run's own settings, with the changes that resuming allows."""
     before, after = build(cls, stored), build(cls, stored | given)
     for name in given:

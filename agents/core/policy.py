@@ -30,6 +30,8 @@ class Architecture:
 class Policy(nn.Module):
     """An actor and a critic on one encoder. Its inputs are the observation's parts, then the action mask if any."""
 
+    value_scale: Tensor  # times the critic's output is a return in the environment's own units
+
     def __init__(
         self, observations: ObservationLayout, actions: ActionLayout, architecture: Architecture, log_std: float = 0.0
     ) -> None:
@@ -40,6 +42,7 @@ class Policy(nn.Module):
         self.head = CategoricalHead(actions) if actions.sizes else GaussianHead(actions, log_std)
         self.actor = MLP(self.encoder.size, hidden, self.head.size, activation, output_gain=0.01)  # near uniform
         self.critic = MLP(self.encoder.size, hidden, 1, activation)
+        self.register_buffer("value_scale", torch.ones(()))
         self.rng = np.random.default_rng()  # for `predict` alone; replace it to make sampled actions repeat
 
     def forward(self, *inputs: Tensor) -> tuple[Distribution, Tensor]:

@@ -31,7 +31,7 @@ def gae(
 
 
 class RewardScale:
-    """Divides rewards by the root mean square of the discounted return, so that values are near 1 in size.
+    """The root mean square of the discounted return. Rewards divided by it give values near 1 in size.
 
     The usual divisor, the standard deviation, is near 0 where every return is alike.
     """
@@ -40,11 +40,11 @@ class RewardScale:
         self.running = np.zeros(num_envs)  # each environment's discounted return so far
         self.count, self.sum_of_squares = 0, 0.0
 
-    def apply(self, rewards: np.ndarray, ended: np.ndarray, gamma: float) -> None:
+    def update(self, rewards: np.ndarray, ended: np.ndarray, gamma: float) -> float:
+        """Take in a rollout, and give what to divide it by."""
         self.sum_of_squares += _squared_returns(rewards, ended, gamma, self.running)
         self.count += rewards.size
-        if self.sum_of_squares > 0:
-            rewards /= math.sqrt(self.sum_of_squares / self.count)
+        return math.sqrt(self.sum_of_squares / max(self.count, 1)) or 1.0
 
 
 class Episodes:
@@ -54,8 +54,8 @@ class Episodes:
         self.under_way, self.recent = np.zeros((num_envs, 2)), np.zeros((100, 2))
         self.count = 0
 
-    def tally(self, rewards: np.ndarray, ended: np.ndarray) -> None:
-        self.count = _tally(rewards, ended, self.under_way, self.recent, self.count)
+    def tally(self, rewards: np.ndarray, ended: np.ndarray, real: np.ndarray) -> None:
+        self.count = _tally(rewards, ended, real, self.under_way, self.recent, self.count)
 
     def metrics(self) -> dict[str, float]:
         if not self.count:
@@ -77,11 +77,13 @@ def _squared_returns(rewards: np.ndarray, ended: np.ndarray, gamma: float, runni
 
 
 @kernel
-def _tally(rewards: np.ndarray, ended: np.ndarray, under_way: np.ndarray, recent: np.ndarray, count: int) -> int:
+def _tally(
+    rewards: np.ndarray, ended: np.ndarray, real: np.ndarray, under_way: np.ndarray, recent: np.ndarray, count: int
+) -> int:
     for t in range(len(rewards)):
         for i in range(len(under_way)):
             under_way[i, 0] += rewards[t, i]
-            under_way[i, 1] += 1
+            under_way[i, 1] += real[t, i]
             if ended[t, i]:
                 for figure in range(2):
                     recent[count % len(recent), figure] = under_way[i, figure]

@@ -49,6 +49,7 @@ class Rollout:
         self.actions = np.zeros((*shape, envs.actions.width), envs.actions.dtype)
         self.rewards = np.zeros(shape)
         self.terminated, self.truncated = np.zeros(shape, bool), np.zeros(shape, bool)
+        self.real = np.ones(shape, bool)  # False for a vector environment's filler steps
         self.values, self.next_values, self.advantages, self.targets = np.zeros((4, *shape), np.float32)
 
         self._act = hardware.capture(policy.act, np.zeros((envs.num_envs, *policy.head.shape), np.float32), *first)
@@ -63,6 +64,7 @@ class Rollout:
         self._tensors = [torch.as_tensor(_rows(array), device=hardware.device) for array in self._served]
         vectors = [_rows(self.inputs[i][:-1]) for i in policy.encoder.normalisers()]
         self._normalise = hardware.capture(self._observe, *vectors) if vectors else None
+        self._scan(slice(0), 1.0, 1.0)  # loads the kernels now, so that the first iteration's time is honest
 
     def restart(self) -> None:
         """Drop the episodes under way and start new ones."""
@@ -71,49 +73,38 @@ class Rollout:
         if self.scale:
             self.scale.running[:] = 0
 
-    def collect(self, gamma: float, gae_lambda: float, normalise_advantages: bool) -> None:
+    def collect(self, gamma: float, gae_lambda: float, normalise_advantages: bool) -> int:
+        """Play, and work out each step's advantage and value target. Returns the number of steps."""
         cuts = self._play()
-        ended = self.terminated | self.truncated
-        self.episodes.tally(self.rewards, ended)
-        if self.scale:
-            self.scale.apply(self.rewards, ended, gamma)
-        if self._normalise:  # before the policy is assessed, so that the first ratio is exactly 1
+        if self._normalise:  # before the policy is assessed, so that the first ratio is 1
             self._normalise(*(_rows(self.inputs[i][:-1]) for i in self.policy.encoder.normalisers()))
-
         parameters, values = self._assess_all()
         self.old[:], self.values[:], self.next_values[:] = parameters[:-1], values[:-1], values[1:]
         if cuts:  # the row after a time limit starts a new episode; the future lies in the old one's last observation
             finals = [np.concatenate(part) for part in zip(*cuts, strict=True)]
             self.next_values[self.truncated] = in_chunks(self._assess, self._chunk, finals)[1]
-
-        gae(
-            self.rewards,
-            self.values,
-            self.next_values,
-            self.terminated,
-            self.truncated,
-            gamma,
-            gae_lambda,
-            self.advantages,
-        )
+        self._scan(slice(None), gamma, gae_lambda)
         np.add(self.advantages, self.values, out=self.targets)
-        if normalise_advantages and self.size > 1:
-            self.advantages -= self.advantages.mean()
-            self.advantages /= math.sqrt(np.square(self.advantages).mean()) + 1e-8
+
+        real = self.advantages[self.real]
+        if normalise_advantages and len(real) > 1:
+            mean = real.sum() / len(real)
+            self.advantages -= mean
+            self.advantages /= math.sqrt(np.square(real - mean).sum() / len(real)) + 1e-8
         if self._tensors[0].device.type != "cpu":  # on the CPU they share their memory
             for tensor, array in zip(self._tensors, self._served, strict=True):
                 tensor.copy_(torch.from_numpy(_rows(array)))
+        return len(real)
 
     def minibatches(self, batch_size: int, epochs: int) -> Iterator[np.ndarray]:
         """Shuffled rows. An epoch's last minibatch is topped up from its first, so that all have one shape."""
-        count = math.ceil(self.size / batch_size)
-        order = np.arange(self.size)
+        order = np.flatnonzero(self.real)
         for _ in range(epochs):
-            if count == 1:
+            if len(order) == batch_size:
                 yield order
             else:
                 self.rng.shuffle(order)
-                yield from np.resize(order, (count, batch_size))
+                yield from np.resize(order, (math.ceil(len(order) / batch_size), batch_size))
 
     def batch(self, rows: Tensor) -> Batch:
         *inputs, action, old, advantage, target = (tensor[rows] for tensor in self._tensors)
@@ -156,12 +147,24 @@ class Rollout:
             self.actions[t] = actions  # as drawn: clipping is the environment's business, and would falsify the ratio
             step = self.envs.step(actions)
             self.rewards[t], self.terminated[t], self.truncated[t] = step.reward, step.terminated, step.truncated
+            if step.filler is not None:
+                self.real[t] = ~step.filler
             if 1 in step.truncated.tobytes():  # any(), at a twentieth of the cost
                 cuts.append(tuple(part[step.truncated] for part in inputs_of(step._replace(obs=step.final_obs))))
         for stored, part in zip(self.inputs, inputs_of(step), strict=True):
             stored[-1] = part
         self.last = step
         return cuts
+
+    def _scan(self, times: slice, gamma: float, gae_lambda: float) -> None:
+        rewards, terminated, truncated = self.rewards[times], self.terminated[times], self.truncated[times]
+        ended = terminated | truncated
+        self.episodes.tally(rewards, ended, self.real)
+        if self.scale:
+            divisor = self.scale.update(rewards, ended, gamma)
+            rewards /= divisor
+            self.policy.value_scale.fill_(divisor)
+        gae(rewards, self.values, self.next_values, terminated, truncated, gamma, gae_lambda, self.advantages)
 
     def _assess_all(self) -> list[np.ndarray]:
         results = in_chunks(self._assess, self._chunk, [_rows(part) for part in self.inputs])

@@ -1,8 +1,9 @@
 """Run a torch function of fixed-shape tensors as one compiled graph.
 
-A small network spends its time in Python and in torch's dispatcher, not in arithmetic. `capture` runs the function
-once and records every operation, autograd's included (trace.py), writes the record as an ONNX graph (lowering.py) and
-replays that with ONNX Runtime (session.py). Nothing is cached on disk, so an edited loss is never stale.
+A small network spends its time in Python and in torch's dispatcher, not in arithmetic. `capture` runs the function once
+and records every operation, autograd's included (trace.py), as expressions (lowering.py, expression.py). It groups
+those into kernels (schedule.py), writes each as loops (loops.py, instructions.py) and has LLVM compile them
+(program.py). Every process records afresh, so an edited loss is never stale.
 
 A captured function may read tensors that outlive it, such as weights, and overwrite them with `copy_` as its last use
 of them. Any Python value that it reads is frozen, so whatever changes between calls must be an argument.
@@ -60,9 +61,11 @@ def _compiled(function: Callable[..., Sequence[Tensor]], arguments: list[np.ndar
     program = Program(schedule([*zip(results, nodes, strict=True), *writes]))
 
     def replay(*values: Any) -> tuple[np.ndarray, ...]:
-        for argument, value in zip(arguments, values, strict=True):
-            argument[...] = value
-        program.entry(program.table)
+        if len(values) != len(arguments):
+            raise TypeError(f"{function.__name__} was captured with {len(arguments)} arguments, not {len(values)}")
+        for i, value in enumerate(values):
+            arguments[i][...] = value
+        program.run()
         return results
 
     return replay

@@ -17,7 +17,7 @@ ROWS = 4  # of a product's tile, whose sums stay in registers while each operand
 class Point(NamedTuple):
     """The first element of a vector. Its index on each axis is a loop's counter plus a constant."""
 
-    index: tuple[tuple[str, int], ...]
+    indices: tuple[tuple[str, int], ...]
     lanes: int
 
 
@@ -105,7 +105,7 @@ class _Writer(Builder):
             sums = [self._variable(neutral.type, neutral.name) for _ in points]
             for counter, _ in self._loop(length, step):
                 for point, variable in zip(points, sums, strict=True):
-                    value = self._evaluate(term, Point((*point.index, (counter, start)), lanes))
+                    value = self._evaluate(term, Point((*point.indices, (counter, start)), lanes))
                     so_far = neutral._replace(name=self.emit(f"load {neutral.type}, ptr {variable}"))
                     self.lines.append(f"store {self.apply(op, so_far, value)}, ptr {variable}")
             self.known.clear()
@@ -119,7 +119,7 @@ class _Writer(Builder):
             case "constant":
                 return constant(node.detail, node.dtype, point.lanes)
             case "position":
-                counter, shift = point.index[node.detail]
+                counter, shift = point.indices[node.detail]
                 steps = [shift + lane * (node.detail == self.axis) for lane in range(point.lanes)]
                 return self.apply("add", self.splat(counter, INT, point.lanes), constant(steps, INT, point.lanes))
             case "reduce":
@@ -183,7 +183,7 @@ class _Writer(Builder):
         if place.buffer not in self.buffers:
             self.buffers.append(place.buffer)
         address, shift = f"%p{self.buffers.index(place.buffer)}", place.offset
-        for (counter, constant_part), stride in zip(point.index, place.strides, strict=True):
+        for (counter, constant_part), stride in zip(point.indices, place.strides, strict=True):
             shift += constant_part * stride
             if stride:
                 address = self.emit(f"getelementptr [{stride} x {scalar_type(dtype)}], ptr {address}, i64 {counter}")

@@ -99,15 +99,12 @@ def _filled(out: Node, value: Operand) -> Node:
     return expand(cast(value, out.dtype), out.shape)
 
 
-RULES |= dict.fromkeys(["zeros", "zeros_like", "new_zeros", "zero"], lambda out, *_: _filled(out, 0))
-RULES |= dict.fromkeys(["ones", "ones_like", "new_ones"], lambda out, *_: _filled(out, 1))
-RULES |= dict.fromkeys(
-    ["full", "full_like", "new_full", "scalar_tensor", "fill", "copy"], lambda out, *args: _filled(out, args[-1])
-)
-RULES |= dict.fromkeys(
-    ["alias", "clone", "detach", "lift_fresh", "_to_copy", "expand"], lambda out, x, *_: _filled(out, x)
-)
-RULES |= dict.fromkeys(["view", "_unsafe_view", "squeeze", "unsqueeze"], lambda out, x, *_: reshape(x, out.shape))
+rule("zeros", "zeros_like", "new_zeros", "zero")(lambda out, *_: _filled(out, 0))
+rule("ones", "ones_like", "new_ones")(lambda out, *_: _filled(out, 1))
+rule("full", "full_like", "new_full", "scalar_tensor")(lambda out, *args: _filled(out, args[-1]))
+rule("fill", "copy")(lambda out, _, value, *__: _filled(out, value))
+rule("alias", "clone", "detach", "lift_fresh", "_to_copy", "expand")(lambda out, x, *_: _filled(out, x))
+rule("view", "_unsafe_view", "squeeze", "unsqueeze")(lambda out, x, *_: reshape(x, out.shape))
 RULES |= {
     "permute": lambda out, x, order: ex.permute(x, order),
     "cat": lambda out, parts, dim=0: ex.concat([cast(part, out.dtype) for part in parts], dim),

@@ -2,11 +2,12 @@
 
 import ctypes
 from collections import defaultdict
-from functools import cache
+from functools import cache, lru_cache, partial
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from runkit.capture.cache import cached
 from runkit.capture.loops import write_kernel
 from runkit.capture.schedule import Buffer, Kernel
 
@@ -20,9 +21,9 @@ class Program:
         written = [write_kernel(kernel, 64 if _features().get("avx512f") else 16) for kernel in kernels]
         self.memory = _allocate([buffers for _, buffers in written])
         self.addresses = np.array([array.ctypes.data for array in self.memory.values()], np.uintp)
-        self.engine = _compile(_module(written, list(self.memory)))
+        self.engine = _load(_module(written, list(self.memory)))
         entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.engine.get_function_address("run"))
-        self.entry, self.table = entry, ctypes.c_void_p(self.addresses.ctypes.data)
+        self.run = partial(entry, ctypes.c_void_p(self.addresses.ctypes.data))
 
 
 def _allocate(uses: list[list[Buffer]]) -> dict[Buffer, np.ndarray]:
@@ -63,17 +64,26 @@ def _module(kernels: list[tuple[str, list[Buffer]]], buffers: list[Buffer]) -> s
     return "\n".join([*lines, 'attributes #0 = { noinline nounwind "prefer-vector-width"="512" }'])
 
 
-def _compile(text: str) -> llvm.ExecutionEngine:
+@lru_cache(maxsize=64)
+def _load(text: str) -> llvm.ExecutionEngine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    processor, features = llvm.get_host_cpu_name(), _features().flatten()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(llvm.get_host_cpu_name(), _features().flatten(), opt=2, jit=True)
-    module = llvm.parse_assembly(text)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    engine = llvm.create_mcjit_compiler(module, machine)
+    machine = target.create_target_machine(processor, features, opt=2, jit=True)
+
+    def compile_text() -> bytes:
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()  # variables to registers; the loops are written as they should run
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return bytes(machine.emit_object(module))
+
+    code = cached(f"{llvm.llvm_version_info} {target.triple} {processor} {features} {text}", compile_text)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
 

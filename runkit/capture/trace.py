@@ -90,7 +90,7 @@ class _Recorder(TorchDispatchMode):
     def _overwrite(self, name: str, target: Tensor, source: Any = None) -> Tensor:
         if name != "copy_":
             raise NotCapturable(f"it changes a lasting tensor with {name} instead of copy_")
-        self.writes.append((_memory(target), RULES["copy"](_placeholder(target), self.node_of(source))))
+        self.writes.append((_memory(target), RULES["copy"](_placeholder(target), None, self.node_of(source))))
         self.overwritten.add(_storage(target))
         return target
 

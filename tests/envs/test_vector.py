@@ -65,8 +65,7 @@ def test_a_registered_vector_env_can_be_rebuilt():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: gym.make_vec("CartPole-v1", 2), "vectorization_mode"),
-        (lambda: AsyncVectorEnv(PAIRS["counters"], shared_memory=False), "shared_memory"),
+        (lambda: AsyncVectorEnv(PAIRS["counters"], shared_memory=False, autoreset_mode="Disabled"), "autoreset on"),
         (lambda: NormalizeReward(SyncVectorEnv(PAIRS["counters"])), "NormalizeReward"),
         (lambda: AsyncVectorEnv([partial(Counter, reuse=True)], autoreset_mode="SameStep"), "reuses"),
         (lambda: wrapped([partial(Counter, reuse=True)], autoreset_mode="SameStep"), "reuses"),
