@@ -1,0 +1,1 @@
+"""Comparing agents: baselines, trials, statistics and the report."""

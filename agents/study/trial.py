@@ -1,0 +1,99 @@
+"""One side's run on one seed. Both sides go through one loop and one evaluator, so they are timed and scored alike."""
+
+import functools
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from agents.core.evaluation import evaluate
+from agents.study.matchup import Matchup, agent_class
+from envs.task import Task
+from runkit.logs import Row
+from runkit.loop import EVAL_SCORE, Learner, Plan, Trainer
+from runkit.seeds import derive_seed
+
+Side = Literal["palaestra", "sb3"]
+SIDES: dict[Side, str] = {"palaestra": "Palaestra", "sb3": "SB3"}
+WIDEST_EVALUATION = 25  # episodes played side by side
+
+
+class Curve(NamedTuple):
+    """An entry for each evaluation. The first is of the untrained policy."""
+
+    steps: np.ndarray
+    seconds: np.ndarray  # of training
+    returns: np.ndarray
+
+    def to_reach(self, threshold: float) -> tuple[float, float]:
+        """The steps and seconds at the first evaluation that scored `threshold`; infinite if none did."""
+        reached = np.flatnonzero(self.returns >= threshold)
+        return (float(self.steps[reached[0]]), float(self.seconds[reached[0]])) if len(reached) else (np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Trial:
+    side: Side
+    seed: int
+    setup_seconds: float  # to build the agent and its environments, which is when ours compiles
+    untrained: float  # the mean return before the first step
+    history: list[Row]
+    summary: dict[str, Any]  # as in a run's summary.json
+
+    @property
+    def curve(self) -> Curve:
+        rows = [(row["steps"], row["time/train_seconds"], row[EVAL_SCORE]) for row in self.history if EVAL_SCORE in row]
+        return Curve(*np.array([(0, 0, self.untrained), *rows], float).T)
+
+
+def run_trial(
+    matchup: Matchup, side: Side, seed: int, stop_at: float | None = None, folder: Path | None = None
+) -> Trial:
+    """Train on one thread, to the budget or until an evaluation reaches `stop_at`. `folder` gets our side's run."""
+    import torch
+
+    task, threads = Task(matchup.env, matchup.env_kwargs, native=False), torch.get_num_threads()
+    makers = [task.single] * min(matchup.eval_episodes, WIDEST_EVALUATION)
+    torch.set_num_threads(1)
+    try:
+        with closing(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)) as exam:
+            if side == "palaestra":
+                return _ours(matchup, exam, seed, stop_at, folder)
+            return _baseline(matchup, task, exam, seed, stop_at)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _ours(matchup: Matchup, exam: SyncVectorEnv, seed: int, stop_at: float | None, folder: Path | None) -> Trial:
+    shared = ("env_kwargs", "steps", "eval_every", "eval_episodes", "eval_max_steps")
+    settings = matchup.ours | {name: getattr(matchup, name) for name in shared} | {"stop_at": stop_at}
+    make = functools.partial(agent_class(matchup.algo), matchup.env, eval_env=exam, seed=seed, out=folder, **settings)
+    started = time.perf_counter()
+    with closing(make()) as agent:
+        setup, untrained = time.perf_counter() - started, _untrained(agent, seed)
+        agent.learn()
+    return Trial("palaestra", seed, setup, untrained, agent.trainer.history, agent.summary)
+
+
+def _baseline(matchup: Matchup, task: Task, exam: SyncVectorEnv, seed: int, stop_at: float | None) -> Trial:
+    import torch._dynamo  # noqa: F401 (SB3's optimiser would import it while we time the set-up)
+
+    from agents.study.baselines import Baseline, build_model
+
+    envs, episodes, cap = Task(exam).batch(exam.num_envs), matchup.eval_episodes, matchup.eval_max_steps
+    started = time.perf_counter()
+    model: Any = build_model(task, matchup.sb3, seed)
+    with closing(model.env):
+        learner = Baseline(model, task, matchup.steps, lambda act, seed: evaluate(act, envs, episodes, seed, cap))
+        setup, untrained = time.perf_counter() - started, _untrained(learner, seed)
+        trainer = Trainer(learner)
+        trainer.run(Plan(matchup.title, seed, matchup.steps, matchup.eval_every, 0, stop_at), None, verbose=False)
+    return Trial("sb3", seed, setup, untrained, trainer.history, trainer.summary)
+
+
+def _untrained(learner: Learner, seed: int) -> float:
+    return learner.score(learner.snapshot(), derive_seed(seed, "evaluation")).mean
