@@ -1,0 +1,119 @@
+"""The policy's distribution over actions, as a few rows of bars whatever the action space."""
+
+import math
+
+import gymnasium as gym
+import numpy as np
+
+from agents.viewer.canvas import BLUE, DIM_BLUE, FAINT, MUTED, TEXT, TRACK, Canvas, number
+from agents.viewer.episodes import Decision
+from envs.spaces import ActionLayout
+
+MOST_ROWS, ROW = 7, 22
+LABEL, BAR, WIDTH = 92, 130, 272
+
+# By the name of the environment: the options of a Discrete, or the dimensions of a Box.
+NAMES = {
+    "Acrobot": ("torque -1", "no torque", "torque +1"),
+    "BipedalWalker": ("hip 1", "knee 1", "hip 2", "knee 2"),
+    "Blackjack": ("stick", "hit"),
+    "CartPole": ("push left", "push right"),
+    "CliffWalking": ("up", "right", "down", "left"),
+    "FrozenLake": ("left", "down", "right", "up"),
+    "FrozenLake8x8": ("left", "down", "right", "up"),
+    "LunarLander": ("nothing", "left engine", "main engine", "right engine"),
+    "LunarLanderContinuous": ("main engine", "side engines"),
+    "MountainCar": ("push left", "coast", "push right"),
+    "MountainCarContinuous": ("force",),
+    "Pendulum": ("torque",),
+    "Taxi": ("south", "north", "east", "west", "pick up", "drop off"),
+}
+
+
+def action_names(env: gym.Env, layout: ActionLayout) -> list[str]:
+    """One for each option of a single choice, and otherwise for each of the action's numbers."""
+    single = len(layout.sizes) == 1
+    count = layout.sizes[0] if single else layout.width
+    if env.has_wrapper_attr("get_action_meanings"):
+        names = env.get_wrapper_attr("get_action_meanings")()
+    else:
+        names = NAMES.get(getattr(env.unwrapped.spec, "name", ""), ())
+    if len(names) == count:
+        return [str(name) for name in names]
+    return [f"action {layout.low[0] + i}" if single else f"action[{i}]" for i in range(count)]
+
+
+class ActionRows:
+    def __init__(self, layout: ActionLayout, names: list[str]) -> None:
+        self.layout, self.names = layout, names
+        self.rows = len(names) if len(names) <= MOST_ROWS else MOST_ROWS - 1  # the last then sums up the rest
+        self.row_height = 2 * ROW if not layout.sizes and len(names) <= 3 else ROW
+        self.height = min(len(names), MOST_ROWS) * self.row_height
+        self.title = "ACTION PROBABILITIES" if layout.sizes else "ACTION: MEAN AND SPREAD"
+
+    def draw(self, canvas: Canvas, x: int, y: int, decision: Decision) -> None:
+        """`y` is the middle of the first row."""
+        rest = f"and {len(self.names) - self.rows:,} more"
+        if len(self.layout.sizes) == 1:
+            rest += self._options(canvas, x, y, decision)
+        else:
+            bar = self._choice if self.layout.sizes else self._gaussian
+            for row in range(self.rows):
+                canvas.text(x, y + row * self.row_height, self.names[row], room=LABEL - 6)
+                bar(canvas, x, y + row * self.row_height, decision, row)
+        if self.rows < len(self.names):
+            canvas.text(x, y + self.rows * ROW, rest, MUTED, 12, room=WIDTH)
+
+    def _options(self, canvas: Canvas, x: int, y: int, decision: Decision) -> str:
+        """A bar for each option, or for the likeliest of many. Returns a remark on the others."""
+        probabilities, taken = np.exp(decision.parameters[0]), decision.action[0]
+        legal = np.ones(len(probabilities), bool) if decision.mask is None else decision.mask
+        order = np.arange(len(probabilities))
+        if self.rows < len(order):
+            order = np.lexsort((-decision.parameters[0], order != taken))
+        for row, option in enumerate(order[: self.rows]):
+            middle, colour = y + row * ROW, TEXT if option == taken else MUTED if legal[option] else FAINT
+            canvas.text(x, middle, self.names[option], colour, room=LABEL - 6)
+            if legal[option]:
+                canvas.box(x + LABEL, middle - 6, BAR, 12, TRACK)
+                canvas.box(
+                    x + LABEL, middle - 6, BAR * probabilities[option], 12, BLUE if option == taken else DIM_BLUE
+                )
+            else:
+                canvas.box(x + LABEL, middle, BAR, 1, TRACK, 0)
+            share = f"{probabilities[option]:.0%}" if legal[option] else "illegal"
+            canvas.text(x + WIDTH, middle, share, colour, right=True)
+        others = order[self.rows :]
+        illegal = np.count_nonzero(~legal[others])
+        return f": {probabilities[others].sum():.0%} in all" + f", {illegal:,} illegal" * bool(illegal)
+
+    def _choice(self, canvas: Canvas, x: int, y: int, decision: Decision, row: int) -> None:
+        """One of several choices: a bar shared out among its options, then the option taken."""
+        probabilities, taken = np.exp(decision.parameters[row]), decision.action[row]
+        canvas.box(x + LABEL, y - 6, BAR, 12, TRACK, 0)
+        starts = x + LABEL + BAR * (np.cumsum(probabilities) - probabilities)
+        for option in np.flatnonzero(BAR * probabilities >= 2):
+            canvas.box(starts[option], y - 6, BAR * probabilities[option] - 1, 12, DIM_BLUE, 0)
+        canvas.box(starts[taken], y - 6, max(BAR * probabilities[taken] - 1, 1), 12, BLUE, 0)
+        canvas.text(x + WIDTH, y, f"= {self.layout.low[row] + taken}", right=True)
+
+    def _gaussian(self, canvas: Canvas, x: int, y: int, decision: Decision, row: int) -> None:
+        """Between the bounds: a band of one standard deviation about the mean, and a mark at the action taken."""
+        mean, std = float(decision.parameters[0, row]), math.exp(decision.parameters[1, row])
+        low, high = float(self.layout.low[row]), float(self.layout.high[row])
+        taken = min(max(float(decision.action[row]), low), high)
+        if not 0 < high - low < 1e6:  # unbounded: a scale that changes only by doubling
+            high = 2.0 ** math.ceil(math.log2(max(abs(mean) + 2 * std, abs(taken), 1)))
+            low = -high
+        start, centre, end, mark = np.interp(
+            [mean - std, mean, mean + std, taken], (low, high), (x + LABEL, x + LABEL + BAR)
+        )
+        canvas.box(x + LABEL, y - 6, BAR, 12, TRACK)
+        canvas.box(start, y - 6, end - start, 12, DIM_BLUE)
+        canvas.box(centre - 1, y - 6, 2, 12, TEXT, 0)
+        canvas.box(mark - 2, y - 9, 4, 18, BLUE, 0)
+        canvas.text(x + WIDTH, y, number(round(taken, 2)), right=True)
+        if self.row_height > ROW:
+            canvas.text(x, y + 18, f"{mean:.2f} ± {std:.2g}", MUTED, 11, room=LABEL - 6)
+            canvas.text(x + LABEL, y + 18, f"{low:.3g}", FAINT, 11)
+            canvas.text(x + LABEL + BAR, y + 18, f"{high:.3g}", FAINT, 11, right=True)

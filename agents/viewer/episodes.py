@@ -1,0 +1,98 @@
+"""Episodes as a series of moments: what the environment looked like, and what the policy made of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from agents.core.inputs import Inputs, inputs_of
+from envs.adapter import GymBatch
+from envs.task import Task
+from runkit.errors import UserError
+from runkit.seeds import derive_seed
+
+if TYPE_CHECKING:
+    from agents.core.policy import Policy
+
+DEFAULT_FPS = 30
+ENDING_SECONDS = 0.8  # how long an episode's last picture stays
+TERMINATED, TRUNCATED, CAPPED = "terminated", "time limit", "cut short"
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: np.ndarray  # a row, as `ActionLayout` describes it
+    parameters: np.ndarray  # the distribution's: log-probabilities [choices, options], or mean and log std [2, width]
+    mask: np.ndarray | None
+    value: float  # in the environment's own units
+
+
+@dataclass(frozen=True)
+class Moment:
+    picture: np.ndarray
+    step: int
+    total: float  # the return so far
+    decision: Decision  # about this picture, or at an ending about the one before
+    values: list[float]  # the episode's estimates; the list grows as it goes on
+    seconds: float  # how long to show it, in real time
+    ending: str | None = None
+
+
+class Player:
+    """A policy in one rendering environment, which `close` closes."""
+
+    def __init__(self, task: Task, policy: "Policy") -> None:
+        self.name, self.policy = task.name, policy
+        self.env = task.single("rgb_array")
+        self.fps = float(self.env.metadata.get("render_fps") or DEFAULT_FPS)
+        self._batch = GymBatch([self.env], task.name, on_step=self._photograph)
+
+    def episode(self, seed: int, cap: int, stochastic: bool = False) -> Iterator[Moment]:
+        """A moment before each action, and one for the ending."""
+        rng = np.random.default_rng(derive_seed(seed, "actions")) if stochastic else None
+        step, total, values = self._batch.reset(seed), 0.0, []
+        self._photograph(self.env)
+        for count in range(cap):
+            decision = decide(self.policy, inputs_of(step), step.mask, rng)
+            values.append(decision.value)
+            moment = Moment(self._picture, count, total, decision, values, 1 / self.fps)
+            yield moment
+            step = self._batch.step(decision.action[None])
+            total += float(step.reward[0])
+            if step.terminated[0] or step.truncated[0]:
+                break
+        ending = TERMINATED if step.terminated[0] else TRUNCATED if step.truncated[0] else CAPPED
+        seconds = max(ENDING_SECONDS, moment.seconds)
+        yield replace(moment, picture=self._picture, step=count + 1, total=total, seconds=seconds, ending=ending)
+
+    def close(self) -> None:
+        self._batch.close()
+
+    def _photograph(self, env: gym.Env) -> None:
+        try:
+            picture: Any = env.render()
+        except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
+            raise UserError(f"{self.name} cannot render: {str(error) or 'it has no render() method.'}") from None
+        if not (isinstance(picture, np.ndarray) and picture.ndim == 3 and picture.shape[2] in (3, 4) and picture.size):
+            found = f"shape {picture.shape}" if isinstance(picture, np.ndarray) else type(picture).__name__
+            raise UserError(f"{self.name} cannot render: render() must return an RGB array [H, W, 3], not {found}.")
+        if picture.dtype.kind == "f" and picture.max() <= 1:
+            picture = picture * 255
+        self._picture = picture[..., :3].astype(np.uint8)
+
+
+def decide(policy: "Policy", inputs: Inputs, mask: np.ndarray | None, rng: np.random.Generator | None) -> Decision:
+    import torch
+
+    noise = np.zeros((1, *policy.head.shape), np.float32) if rng is None else policy.head.noise(rng, 1)
+    with torch.no_grad():
+        distribution, value = policy(*(torch.from_numpy(array).to(policy.device) for array in inputs))
+        action = distribution.sample(torch.from_numpy(noise).to(policy.device))
+    return Decision(
+        action[0].numpy(force=True),
+        distribution.parameters[0].numpy(force=True),
+        None if mask is None else mask[0].copy(),
+        float(value * policy.value_scale),
+    )

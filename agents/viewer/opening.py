@@ -1,0 +1,51 @@
+"""The flags with which `watch` and `evaluate` name a run, and the policy and task that those stand for."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import tyro
+
+from agents.core.loading import load_policy, load_task
+from envs.spaces import ActionLayout, ObservationLayout
+from envs.task import Task
+from runkit import runs
+from runkit.errors import UserError
+from runkit.settings import Natural
+
+if TYPE_CHECKING:
+    from agents.core.policy import Policy
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFlags:
+    # A run folder. Default: the latest under ./runs.
+    run: Annotated[str | None, tyro.conf.Positional, tyro.conf.arg(metavar="[RUN]")] = None
+    seed: Natural = 0  # Chooses the episodes. Whatever it is, they are not those of training.
+    stochastic: bool = False  # Draw each action from the policy, instead of taking the likeliest.
+    env: str | None = None  # Another environment with the same spaces: an id, module:Id or module:EnvClass.
+    env_kwargs: dict[str, Any] = field(default_factory=dict)  # Arguments to change or add: '{"g": 9.81}'.
+
+
+def open_run(flags: RunFlags, native: bool = False) -> tuple[Path, "Policy", Task]:
+    folder = runs.latest_run() if flags.run is None else Path(flags.run).expanduser()
+    if flags.run is None:
+        print(f"Using the latest run, {folder}", file=sys.stderr)
+    settings = runs.read_config(folder)["settings"]
+    stored = settings.get("env_kwargs") if flags.env in (None, settings.get("env")) else None
+    task = load_task(folder, flags.env, (stored if isinstance(stored, dict) else {}) | flags.env_kwargs, native)
+    policy = load_policy(folder)
+    for kind in ("observations", "actions"):
+        trained, given = getattr(policy, kind), getattr(task, kind)
+        if _essence(trained) != _essence(given):
+            ours, theirs = (" ".join(str(layout.space).split()) for layout in (trained, given))
+            raise UserError(f"The policy in {folder} does not fit {task.name}: its {kind} are {ours}, not {theirs}.")
+    return folder, policy, task
+
+
+def _essence(layout: ObservationLayout | ActionLayout) -> list[Any]:
+    """What a policy depends on. It never reads the bounds of an observed vector, so those may differ."""
+    if isinstance(layout, ActionLayout):
+        return [layout.sizes, layout.low.tolist(), layout.high.tolist()]
+    return [(part.path, part.shape if part.kind == "vector" else part.space) for part in layout.parts]
