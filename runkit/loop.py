@@ -25,6 +25,11 @@ class Score(Protocol):
     @property
     def mean(self) -> float: ...
 
+    @property
+    def steps(self) -> int:
+        """What the evaluation cost, in the learner's own unit."""
+        ...
+
     def metrics(self) -> Row:
         """What is logged."""
         ...
@@ -49,7 +54,7 @@ class Learner(Protocol):
         """A copy of all that is needed to use the model."""
         ...
 
-    def score(self, snapshot: State, seed: int) -> Score: ...
+    def score(self, snapshot: State, seed: int, final: bool) -> Score: ...
 
     def state_dict(self) -> State:
         """All that is needed to go on training."""
@@ -66,14 +71,18 @@ class Plan:
     eval_every: int  # 0: only at the end
     checkpoint_every: int | None  # None: by the clock; 0: only at the end
     stop_at: float | None
+    thrifty: bool = False  # skip evaluations that would take more steps than the training between them
 
 
 @dataclass
 class Trainer:
+    SAVED = ("history", "train_seconds", "best", "paid_off_at")
+
     learner: Learner
     history: list[Row] = field(default_factory=list)
     train_seconds: float = 0.0  # inside `learner.step` alone
     best: State | None = None  # of the evaluated snapshots: {"snapshot", "score", "steps"}
+    paid_off_at: int = 0  # the step by which training has gone on for as long as the last evaluation did
     summary: dict[str, Any] = field(default_factory=dict)
 
     def run(self, plan: Plan, folder: Path | None, verbose: bool, show: Show | None = None) -> None:
@@ -106,11 +115,11 @@ class Trainer:
         return self.best["snapshot"] if self.best else self.learner.snapshot()
 
     def write_checkpoint(self, folder: Path) -> None:
-        own = {"history": self.history, "train_seconds": self.train_seconds, "best": self.best}
+        own = {name: getattr(self, name) for name in self.SAVED}
         write_state(folder / runs.CHECKPOINT, own | {"learner": self.learner.state_dict()})
 
     def load_state_dict(self, state: State) -> None:
-        self.history, self.train_seconds, self.best = state["history"], state["train_seconds"], state["best"]
+        vars(self).update({name: state[name] for name in self.SAVED})
         self.learner.load_state_dict(state["learner"])
 
     def _write_results(self, folder: Path) -> None:
@@ -137,7 +146,10 @@ class Trainer:
                 self.train_seconds += now - started
 
                 last = learner.steps >= plan.steps
-                evaluating = bool(plan.eval_every) and (last or _crossed(plan.eval_every, before, learner.steps))
+                due = _crossed(plan.eval_every, before, learner.steps) and not (
+                    plan.thrifty and learner.steps < self.paid_off_at
+                )
+                evaluating = due or (last and plan.eval_every > 0)
                 if last or evaluating or _crossed(log_every, before, learner.steps):
                     row = self._row() | (self._evaluate(plan) if evaluating else {})
                     self.history.append(row)
@@ -167,7 +179,8 @@ class Trainer:
 
     def _evaluate(self, plan: Plan) -> Row:
         snapshot = self.learner.snapshot()
-        score = self.learner.score(snapshot, derive_seed(plan.seed, "evaluation"))
+        score = self.learner.score(snapshot, derive_seed(plan.seed, "evaluation"), final=False)
+        self.paid_off_at = self.learner.steps + score.steps
         if self.best is None or score.mean >= self.best["score"]:
             self.best = {"snapshot": snapshot, "score": score.mean, "steps": self.learner.steps}
         return score.metrics()
@@ -181,7 +194,7 @@ class Trainer:
         self.summary["policy_steps"] = self.best["steps"] if self.best else steps
         self.summary |= {"eval_mean": None, "eval_std": None, "eval_episodes": 0}
         if status == "finished":
-            self.summary |= self.learner.score(self.kept(), derive_seed(plan.seed, "final")).summary()
+            self.summary |= self.learner.score(self.kept(), derive_seed(plan.seed, "final"), final=True).summary()
 
     def _describe(self, row: Row) -> str:
         evaluated = next((past for past in reversed(self.history) if EVAL_SCORE in past), {})

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 Config = TypeVar("Config", bound=AgentConfig)
 
 EVALUATIONS, EVALUATIONS_TO_STOP_EARLY = 20, 50  # in a run
+FEWEST_EPISODES, MOST_EPISODES = 20, 100  # in an evaluation, unless the user says
 
 
 class Agent(ABC, Generic[Config]):
@@ -147,27 +148,29 @@ class Agent(ABC, Generic[Config]):
     def snapshot(self) -> State:
         return self.policy.snapshot()
 
-    def score(self, snapshot: State, seed: int) -> Evaluation:
+    def score(self, snapshot: State, seed: int, final: bool) -> Evaluation:
         self.best.restore(snapshot)
         cap = episode_cap(self._eval_task, self.config.eval_max_steps)
-        return evaluate(self._greedy, self._eval_envs, self._eval_episodes, seed, cap)
+        return evaluate(self._greedy, self._eval_envs, self._eval_episodes(final), seed, cap)
 
     @cached_property
     def _greedy(self) -> Act:
         return self.best.player(self.hardware)
 
-    @property
-    def _eval_episodes(self) -> int:
-        return self.config.eval_episodes or (100 if self._eval_task.native else 20)
+    def _eval_episodes(self, final: bool) -> int:
+        if self.config.eval_episodes or self._eval_task.native:
+            return self.config.eval_episodes or MOST_EPISODES
+        # A Python environment may be slow, so the final score takes about as many steps as training did, at most.
+        length = self.trainer.history[-1].get("rollout/ep_len_mean") if final and self.trainer.history else None
+        return min(max(int(self.steps / length), FEWEST_EPISODES), MOST_EPISODES) if length else FEWEST_EPISODES
 
     @cached_property
     def _eval_envs(self) -> BatchEnv:
         task = self._eval_task
         if self._shares_envs:
             return self.envs
-        return self._batch(
-            task, task.live_envs or min(self._eval_episodes, 1000 if task.native else self.config.num_envs)
-        )
+        widest = 1000 if task.native else self.config.num_envs
+        return self._batch(task, task.live_envs or min(self._eval_episodes(final=False), widest))
 
     def _batch(self, task: Task, count: int) -> BatchEnv:
         envs = task.batch(count, self.config.workers)
@@ -240,4 +243,5 @@ class Agent(ABC, Generic[Config]):
             count = EVALUATIONS if config.stop_at is None else EVALUATIONS_TO_STOP_EARLY
             every = 0 if self._shares_envs else math.ceil(config.steps / count)
         title = f"{self.name.upper()} on {self.task.name}"
-        return Plan(title, config.seed, config.steps, every, config.checkpoint_every, config.stop_at)
+        thrifty = config.eval_every is None and not self._eval_task.native
+        return Plan(title, config.seed, config.steps, every, config.checkpoint_every, config.stop_at, thrifty)

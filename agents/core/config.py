@@ -33,8 +33,8 @@ class AgentConfig(RunConfig):
     steps: Count = 500_000  # The budget in environment steps, rounded up to whole iterations.
     gamma: Fraction = 0.99  # The discount.
     stop_at: Finite | None = None  # Stop once an evaluation's mean return reaches this.
-    eval_every: Natural | None = None  # Steps between evaluations; 0: only at the end. Default: 20 times a run.
-    eval_episodes: Episodes | None = None  # Default: 100 on a compiled twin, otherwise 20.
+    eval_every: Natural | None = None  # Steps between evaluations; 0: only at the end. Default: up to 20 a run.
+    eval_episodes: Episodes | None = None  # Default: 100 on a compiled twin; otherwise 20, and up to 100 at last.
     eval_max_steps: Count | None = None  # Cut evaluation episodes here. Default: the task's limit, or 10,000.
     checkpoint_every: Natural | None = None  # Steps between checkpoints. Default: every 20 seconds.
     render: bool = False  # Show an episode after each evaluation.

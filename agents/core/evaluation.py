@@ -27,6 +27,10 @@ class Evaluation:
     def mean(self) -> float:
         return float(self.returns.mean())
 
+    @property
+    def steps(self) -> int:
+        return int(self.lengths.sum())
+
     def metrics(self) -> Row:
         lengths = float(self.lengths.mean())
         return {

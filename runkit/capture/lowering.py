@@ -78,6 +78,16 @@ def _sign(out: Node, x: Node) -> Node:
     return cast(apply("gt", x.dtype, x, 0), out.dtype) - apply("lt", x.dtype, x, 0)
 
 
+@rule("elu")
+def _elu(out: Node, x: Node, alpha: float = 1) -> Node:
+    return where(apply("gt", x.dtype, x, 0), x, (apply("exp", x.dtype, x) - 1) * alpha, out.dtype)
+
+
+@rule("leaky_relu")
+def _leaky_relu(out: Node, x: Node, slope: float = 0.01) -> Node:
+    return where(apply("gt", x.dtype, x, 0), x, x * slope, out.dtype)
+
+
 @rule("pow")
 def _pow(out: Node, x: Operand, exponent: Operand) -> Node:
     x = cast(x, out.dtype)
@@ -99,7 +109,7 @@ def _filled(out: Node, value: Operand) -> Node:
     return expand(cast(value, out.dtype), out.shape)
 
 
-rule("zeros", "zeros_like", "new_zeros", "zero")(lambda out, *_: _filled(out, 0))
+rule("zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like")(lambda out, *_: _filled(out, 0))
 rule("ones", "ones_like", "new_ones")(lambda out, *_: _filled(out, 1))
 rule("full", "full_like", "new_full", "scalar_tensor")(lambda out, *args: _filled(out, args[-1]))
 rule("fill", "copy")(lambda out, _, value, *__: _filled(out, value))

@@ -55,11 +55,11 @@ class _Recorder(TorchDispatchMode):
         op = name.removesuffix("_")
         if name != op and _storage(args[0]) not in self.made:
             return self._overwrite(name, *args[:2])
-        if op not in RULES or "out" in kwargs:
-            if name != op or "out" in kwargs or "conv" in op or func not in _decompositions():
-                raise NotCapturable(f"it uses {func}")
+        if "out" in kwargs or (name != op and op not in RULES):
+            raise NotCapturable(f"it uses {func}")
+        if op not in RULES:
             with self:
-                return _decompositions()[func](*args, **kwargs)
+                return _in_simpler_terms(func, args, kwargs)
 
         inputs = self._symbolic(args)
         options = {key: self._symbolic(value) for key, value in kwargs.items() if key not in _ALLOCATION}
@@ -118,7 +118,16 @@ def _view(tensor: Tensor) -> tuple[Any, ...]:
     return tensor.storage_offset(), tuple(tensor.shape), tensor.stride(), tensor.dtype
 
 
+def _in_simpler_terms(func: Any, args: Any, kwargs: Any) -> Any:
+    """Run an operation that has no rule by torch's own definition of it."""
+    result = func.decompose(*args, **kwargs)
+    if result is NotImplemented and func in _decompositions():
+        result = _decompositions()[func](*args, **kwargs)
+    if result is NotImplemented:
+        raise NotCapturable(f"it uses {func}")
+    return result
+
+
 @cache
 def _decompositions() -> Any:
-    """torch's own definitions of rarer operations in terms of simpler ones."""
     return torch.export.default_decompositions()

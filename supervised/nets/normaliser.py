@@ -23,11 +23,12 @@ class Normaliser(nn.Module):
 
     def observe(self, x: Tensor) -> None:
         """Merge in a batch [N, size], by the pairwise formula of Chan, Golub and LeVeque."""
-        share = len(x) / (self.seen + len(x))
+        total = self.seen + len(x)
+        old, new = self.seen / total, (total - self.seen) / total
         # Measured from one of its own rows, the batch sums without losing digits to a large offset.
         offsets = x - x[0]
         middle = offsets.mean(0)
         shift, spread = x[0] + middle - self.mean, (offsets - middle).square().mean(0)
-        self.variance.copy_((1 - share) * self.variance + share * spread + share * (1 - share) * shift.square())
-        self.mean.copy_(self.mean + share * shift)
-        self.seen.copy_(self.seen + len(x))
+        self.variance.copy_(old * self.variance + new * spread + old * new * shift.square())
+        self.mean.copy_(self.mean + new * shift)
+        self.seen.copy_(total)

@@ -1,0 +1,175 @@
+"""The oracle is torch itself: a compiled function must give what the same function gives uncompiled."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from runkit.capture import cache, capture, in_chunks, program
+
+CPU = torch.device("cpu")
+pytestmark = pytest.mark.filterwarnings("error:.*runs uncompiled")
+
+
+def compiled(function, *examples):
+    return capture(function, *examples, device=CPU, compiled=True)
+
+
+def assert_agrees(function, *arguments, tolerance=1e-4):
+    """Captured on zeros, so that nothing of the real arguments can have been frozen in."""
+    results = compiled(function, *map(np.zeros_like, arguments))(*arguments)
+    expected = function(*map(torch.from_numpy, arguments))
+    for ours, theirs in zip(results, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs.detach().numpy(), rtol=tolerance, atol=tolerance, strict=True)
+
+
+def with_gradients(function):
+    def both(x, y):
+        x, y = x.requires_grad_(), y.requires_grad_()
+        out = function(x, y)
+        return out, *torch.autograd.grad(out.sin().sum(), [x, y], materialize_grads=True)
+
+    return both
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+DIFFERENTIABLE = {
+    "arithmetic": lambda x, y: (x - 2 * y) / (3 + y * y) - (1 - x) + torch.add(x, -y, alpha=2),
+    "functions": lambda x, y: (x.abs() + 1).log() * y.exp() + (y * y + 1).rsqrt() + (x * x + 1) ** 1.5 + y.cos(),
+    "activations": lambda x, y: x.tanh() + y.relu() + x.sigmoid() + F.silu(y) + F.elu(x) + F.leaky_relu(y),
+    "choices": lambda x, y: torch.minimum(x, y) + x.clamp(-0.5, 0.5) + torch.where(x > y, x, 2.0) + x.clamp(min=y),
+    "losses": lambda x, y: F.mse_loss(x, y) + F.huber_loss(x, y) + F.smooth_l1_loss(x, y),
+    "softmax": lambda x, y: x.log_softmax(-1) + y.softmax(0),
+    "reductions": lambda x, y: x.sum(0) + y.mean(1, keepdim=True) + x.amax(1, keepdim=True) + y.mean() + x.amin(),
+    "products": lambda x, y: (x @ y.T / 9) @ x + (x[None] @ y.T[None]).mean(),
+    "views": lambda x, y: x.T.reshape(-1)[: y.shape[1]] + y[-1] + x[:, :1] + y.permute(1, 0)[0, :, None],
+    "joins": lambda x, y: torch.cat([torch.stack([x, y], -1).flatten(1), y], 1) * torch.cat([x, y]).sum(0)[0],
+    "gather": lambda x, y: x.gather(1, y.argmax(1, keepdim=True)) + x.gather(0, torch.stack([y.argmax(0)] * 3)).sum(),
+}
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 3), (70, 17), (9, 131)])
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_values_and_gradients(name, shape):
+    assert_agrees(with_gradients(DIFFERENTIABLE[name]), normal(*shape), normal(*shape, seed=1), tolerance=1e-3)
+
+
+def test_integers_flags_and_indexing():
+    def function(table, rows, flags, pixels):
+        picked = table[rows]
+        return (
+            *(picked, table[:, rows[:2] * 0], table.index_select(0, rows.abs() - (rows < 0).long()), picked[::2, 1::3]),
+            *(flags & (rows > 0), ~flags | (rows == 2), flags.sum(), (rows - 1) * 3, rows / 2, rows >= 0.5),
+            *(pixels.float() / 255, pixels > 200, pixels.amax(0), picked.double().tanh(), picked.long(), picked.bool()),
+            *(torch.arange(2, 9, 3) + rows[0], picked.masked_fill(flags[:, None], 7), picked.argmax(0)),
+        )
+
+    rng = np.random.default_rng(0)
+    rows, flags = rng.integers(-5, 5, 37), rng.random(37) < 0.5
+    assert_agrees(function, 3 * normal(5, 40), rows, flags, rng.integers(256, size=(3, 33), dtype=np.uint8))
+
+
+@pytest.mark.parametrize("wide_registers", [True, False])
+@settings(max_examples=12)
+@given(sizes=st.lists(st.integers(1, 140), min_size=4, max_size=4))
+def test_a_network_of_any_shape(sizes, wide_registers):
+    batch, inputs, hidden, outputs = sizes
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, outputs))
+    features = program._features()
+    narrow = type(features)({name: on and not name.startswith("avx512") for name, on in features.items()})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(program, "_features", lambda: features if wide_registers else narrow)
+        gradients = lambda x: torch.autograd.grad(net(x).square().sum(), list(net.parameters()))  # noqa: E731
+        assert_agrees(gradients, normal(batch, inputs), tolerance=1e-3)
+
+
+def test_exp_and_tanh_are_accurate_everywhere():
+    edges = [0, 1e-30, -1e-30, 88.7, 88.8, -103, -200, -1e9, 1e9, np.inf, -np.inf, np.nan]
+    x = np.concatenate([np.linspace(-100, 88, 50_000), np.linspace(-10, 10, 50_000), edges]).astype(np.float32)
+    exp, tanh = compiled(lambda x: (x.exp(), x.tanh()), x)(x)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(exp, np.exp(x.astype(float)).astype(np.float32), rtol=3e-7, atol=2e-45)
+    np.testing.assert_allclose(tanh, np.tanh(x.astype(float)), rtol=5e-7)
+    assert np.nanmax(np.abs(tanh)) == 1
+
+
+def test_nan_is_not_hidden():
+    x = np.array([np.nan, 1, -1], np.float32)
+    assert_agrees(lambda x: (x.relu(), x.clamp(0, 1), torch.minimum(x, -x), x.amax(), x.sum(), x != x), x)
+
+
+def test_lasting_tensors_are_read_live_and_written_after_all_reads():
+    a, b = torch.tensor([1.0, 2.0]), torch.tensor([10.0, 20.0])
+
+    def swap(amount):
+        old_a, new_a = a.clone(), b + amount
+        a.copy_(new_a)
+        b.copy_(old_a)
+        return (old_a,)
+
+    run = compiled(swap, 0.0)
+    assert a.tolist() == [1, 2]
+    a[0] = 5
+    assert run(0.5)[0].tolist() == [5, 2]
+    assert (a.tolist(), b.tolist()) == ([10.5, 20.5], [5, 2])
+
+
+def change_under_a_view(x, state):
+    doubled = 2 * x
+    first = doubled[:1]
+    doubled += 1
+    return first + 0
+
+
+UNCAPTURABLE = {
+    "item": lambda x, state: x * x.sum().item(),
+    "numpy": lambda x, state: x * float(x.numpy().sum()),
+    "branch": lambda x, state: x if x.sum() > 0 else -x,
+    "mask": lambda x, state: x[x > 1],
+    "sort": lambda x, state: x.sort(descending=True).values,
+    "floor division": lambda x, state: torch.div(x, 2, rounding_mode="floor"),
+    "in place": lambda x, state: state.add_(x),
+    "read after write": lambda x, state: state.copy_(state + x) * 2,
+    "stale view": change_under_a_view,
+}
+
+
+@pytest.mark.parametrize("name", UNCAPTURABLE)
+def test_what_cannot_be_captured_says_so_and_is_still_right(name):
+    state, x = torch.ones(3), np.array([1, 2, 3], np.float32)
+    with pytest.warns(UserWarning, match="runs uncompiled"):
+        run = compiled(lambda x: (UNCAPTURABLE[name](x, state),), np.ones(3, np.float32))
+    assert run(x)[0].tolist() == UNCAPTURABLE[name](torch.from_numpy(x), torch.ones(3)).tolist()
+
+
+def test_random_numbers_are_not_frozen():
+    with pytest.warns(UserWarning, match="runs uncompiled"):
+        run = compiled(lambda x: (F.dropout(x) + torch.randn_like(x),), normal(8))
+    assert run(normal(8))[0].tolist() != run(normal(8))[0].tolist()
+
+
+@pytest.mark.parametrize("count", [1, 4, 9])
+def test_in_chunks(count):
+    (doubled,) = in_chunks(compiled(lambda x: (2 * x,), normal(4, 2)), 4, [normal(count, 2)])
+    np.testing.assert_array_equal(doubled, 2 * normal(count, 2))
+
+
+def test_the_cache_survives_damage_and_stays_small(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr(cache, "MOST_FILES", 3)
+    assert cache.cached("a", lambda: b"first") == cache.cached("a", lambda: b"second") == b"first"
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[:-1])
+    assert cache.cached("a", lambda: b"third") == b"third"
+    for recipe in "bcdefg":
+        cache.cached(recipe, bytes)
+    assert len(list(tmp_path.iterdir())) == 4
+    monkeypatch.setattr(cache, "user_cache_path", lambda name: next(tmp_path.iterdir()) / "not a folder")
+    assert cache.cached("h", lambda: b"made") == b"made"
