@@ -4,6 +4,7 @@ import contextlib
 import math
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +14,7 @@ import numpy as np
 from runkit.errors import UserError
 from runkit.storage import write_atomically
 
-# Frames a second. A GIF's delays are in hundredths of a second, and browsers stretch the shortest ones.
-FASTEST = {".gif": 30, ".mp4": 60}
+FASTEST = 30  # frames a second; a GIF's delays are in hundredths of a second, and browsers stretch the shortest
 
 LOSSLESS = ["-c:v", "libx264rgb", "-qp", "0", "-preset", "ultrafast"]
 H264 = [
@@ -24,7 +24,7 @@ H264 = [
 
 
 def check_destination(path: Path) -> None:
-    if path.suffix.lower() not in FASTEST:
+    if path.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"A clip's name must end in .gif or .mp4, and {path} does not.")
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give the clip a name of its own.")
@@ -50,30 +50,21 @@ class Clip:
         check_destination(path)
         self.path, self.seconds, self.frames = path, 0.0, 0
         self._fps, self._gif = fps, path.suffix.lower() == ".gif"
-        self._rate = fps / math.ceil(fps / FASTEST[path.suffix.lower()])  # every nth frame, so motion stays even
+        self._rate = fps / math.ceil(fps / FASTEST)  # every nth frame, so motion stays even
         self._scratch = tempfile.TemporaryDirectory(prefix="palaestra-clip-")
         self._encoder: subprocess.Popen[bytes] | None = None
         self._shape: tuple[int, ...] = ()
 
-    def add(self, frame: np.ndarray, seconds: float | None = None) -> None:
-        """Show an RGB frame [height, width, 3] for `seconds`, by default 1 / fps. It is dropped or repeated to fit."""
-        self._shape = self._shape or (*frame.shape[:2], 3)
-        if frame.shape != self._shape or frame.dtype != np.uint8:
-            raise ValueError(f"frames must be uint8 of shape {self._shape}, not {frame.dtype} of shape {frame.shape}")
-        if self._encoder is None:
-            raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{frame.shape[1]}x{frame.shape[0]}"]
-            self._encoder = self._ffmpeg(
-                *raw, "-r", f"{self._rate}", "-i", "-", *(LOSSLESS if self._gif else H264), "a.mp4"
-            )
-        assert self._encoder.stdin
+    def add(self, frame: np.ndarray | Callable[[], np.ndarray], seconds: float | None = None) -> None:
+        """Show an RGB frame [height, width, 3] for `seconds`, by default 1 / fps.
+
+        It is repeated or dropped to fit. Pass a function that draws it, and a dropped frame costs nothing.
+        """
         self.seconds += 1 / self._fps if seconds is None else seconds
-        while self.frames < self.seconds * self._rate - 1e-6:
-            try:
-                self._encoder.stdin.write(frame.tobytes())
-            except OSError:
-                self._finish(self._encoder)
-                raise
-            self.frames += 1
+        repeats = math.ceil(self.seconds * self._rate - 1e-6) - self.frames
+        if repeats > 0:
+            self._write(frame() if callable(frame) else frame, repeats)
+            self.frames += repeats
 
     def __enter__(self) -> Self:
         return self
@@ -94,6 +85,21 @@ class Clip:
                     self._ffmpeg("-i", "a.mp4", "-i", "palette.png", "-lavfi", "paletteuse=dither=none", "a.gif")
                 )
             write_atomically(self.path, Path(scratch, "a.gif" if self._gif else "a.mp4").read_bytes())
+
+    def _write(self, frame: np.ndarray, repeats: int) -> None:
+        self._shape = self._shape or (*frame.shape[:2], 3)
+        if frame.shape != self._shape or frame.dtype != np.uint8:
+            raise ValueError(f"frames must be uint8 of shape {self._shape}, not {frame.dtype} of shape {frame.shape}")
+        if self._encoder is None:
+            size, codec = f"{frame.shape[1]}x{frame.shape[0]}", LOSSLESS if self._gif else H264
+            raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", size, "-r", str(self._rate)]
+            self._encoder = self._ffmpeg(*raw, "-i", "-", *codec, "a.mp4")
+        assert self._encoder.stdin
+        try:
+            self._encoder.stdin.writelines([frame.tobytes()] * repeats)
+        except OSError:
+            self._finish(self._encoder)
+            raise
 
     def _ffmpeg(self, *arguments: str) -> subprocess.Popen[bytes]:
         """In a session of its own, so that Ctrl-C reaches us alone."""

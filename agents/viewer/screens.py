@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,10 @@ HELP = {"Space": "pause", "→": "step", "↑ ↓": "speed", "N": "next episode"
 def quiet_pygame(headless: bool = False) -> Iterator[None]:
     """No greeting, no search for sound cards or absent displays, and no grab of SIGINT and SIGTERM."""
     wanted = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_AUDIODRIVER": "dummy", "SDL_NO_SIGNAL_HANDLERS": "1"}
-    if headless or (sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY"))):
+    if headless:
         wanted["SDL_VIDEODRIVER"] = "dummy"
+    elif sys.platform == "linux" and not os.getenv("WAYLAND_DISPLAY"):
+        wanted["SDL_VIDEODRIVER"] = "x11" if os.getenv("DISPLAY") else "dummy"
     added = {name: value for name, value in wanted.items() if name not in os.environ}
     os.environ.update(added)
     try:
@@ -55,10 +58,13 @@ class Recording:
     def play(self, moments: Iterable[Moment], caption: str, should_stop: Callable[[], bool] = lambda: False) -> Moment:
         """Returns the last moment shown, which is an ending unless the episode was left early."""
         for moment in moments:
-            self.clip.add(np.asarray(self.composer.compose(moment, caption)), moment.seconds / self.speed)
+            self.clip.add(partial(self._draw, moment, caption), moment.seconds / self.speed)
             if should_stop():
                 break
         return moment
+
+    def _draw(self, moment: Moment, caption: str) -> np.ndarray:
+        return np.asarray(self.composer.compose(moment, caption))
 
 
 class Window:
