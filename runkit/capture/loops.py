@@ -14,6 +14,14 @@ BYTE = np.dtype(np.uint8)
 ROWS = 4  # of a product's tile, whose sums stay in registers while each operand is read once for the whole tile
 
 
+class Span(NamedTuple):
+    """The indices that a tile covers on one axis: `length` of them, from a loop's counter plus `start`."""
+
+    counter: str
+    start: int
+    length: int
+
+
 class Point(NamedTuple):
     """The first element of a vector. Its index on each axis is a loop's counter plus a constant."""
 
@@ -45,30 +53,28 @@ class _Writer(Builder):
         self.order = vectorised + others if self.reduction else others + vectorised
         self.tiled = others[-1] if self.reduction and others else None
 
-    def nest(self, axes: list[int], spans: dict[int, tuple[str, int]]) -> None:
+    def nest(self, axes: list[int], spans: dict[int, Span]) -> None:
         if not axes:
             self._tile(spans)
             return
         step = self.width if axes[0] == self.axis else ROWS if axes[0] == self.tiled else 1
-        for span in self._loop(self.body.shape[axes[0]], step):
-            self.nest(axes[1:], spans | {axes[0]: span})
+        for start, length, count in _pieces(self.body.shape[axes[0]], step):
+            for counter in self._loop(length, count):
+                self.nest(axes[1:], spans | {axes[0]: Span(counter, start, length)})
 
-    def _loop(self, size: int, step: int) -> Iterator[tuple[str, int]]:
-        """Yields a counter and a length twice at most: inside a loop over whole steps, and for what is left over."""
-        whole = size - size % step
-        if whole > step:
-            counter, label = self._variable("i64", "0"), f"loop{len(self.lines)}"
-            self._enter(f"br label %{label}", label)
-            start = self.emit(f"load i64, ptr {counter}")
-            yield start, step
-            following = self.emit(f"add nuw nsw i64 {start}, {step}")
-            self.lines.append(f"store i64 {following}, ptr {counter}")
-            more = self.emit(f"icmp ult i64 {following}, {whole}")
-            self._enter(f"br i1 {more}, label %{label}, label %after{label}", f"after{label}")
-        elif whole:
-            yield "0", step
-        if size > whole:
-            yield str(whole), size - whole
+    def _loop(self, step: int, count: int) -> Iterator[str]:
+        """Yields, once, a counter that takes `count` steps from 0. What the caller writes meanwhile is the body."""
+        if count == 1:
+            yield "0"
+            return
+        variable, label = self._variable("i64", "0"), f"loop{len(self.lines)}"
+        self._enter(f"br label %{label}", label)
+        counter = self.emit(f"load i64, ptr {variable}")
+        yield counter
+        following = self.emit(f"add nuw nsw i64 {counter}, {step}")
+        self.lines.append(f"store i64 {following}, ptr {variable}")
+        more = self.emit(f"icmp ult i64 {following}, {step * count}")
+        self._enter(f"br i1 {more}, label %{label}, label %after{label}", f"after{label}")
 
     def _enter(self, branch: str, label: str) -> None:
         self.lines += [branch, f"{label}:"]
@@ -80,11 +86,13 @@ class _Writer(Builder):
         self.lines.append(f"store {kind} {initial}, ptr {name}")
         return name
 
-    def _tile(self, spans: dict[int, tuple[str, int]]) -> None:
-        lanes = spans[self.axis][1] if self.axis in spans else 1
-        rows = range(1 if self.tiled is None else spans[self.tiled][1])
+    def _tile(self, spans: dict[int, Span]) -> None:
+        lanes = spans[self.axis].length if self.axis in spans else 1
+        rows = range(1 if self.tiled is None else spans[self.tiled].length)
+        ordered = sorted(spans.items())
         points = [
-            Point(tuple((spans[axis][0], row * (axis == self.tiled)) for axis in sorted(spans)), lanes) for row in rows
+            Point(tuple((span.counter, span.start + row * (axis == self.tiled)) for axis, span in ordered), lanes)
+            for row in rows
         ]
         if self.reduction:
             self.reduced = dict(zip(points, self._reduce(self.reduction, points), strict=True))
@@ -94,16 +102,12 @@ class _Writer(Builder):
     def _reduce(self, reduction: Node, points: list[Point]) -> list[Vector]:
         op, (term,) = reduction.detail, reduction.inputs
         across_lanes = self.axis == len(reduction.shape)
-        size, step = term.shape[-1], self.width if across_lanes else 1
         totals: list[Vector] = []
-        # Whole steps and the remainder have vectors of different lengths, and so sums of their own.
-        for start, length in [(0, size - size % step), (size - size % step, size % step)]:
-            if not length:
-                continue
-            lanes = min(step, length) if across_lanes else points[0].lanes
+        for start, length, count in _pieces(term.shape[-1], self.width if across_lanes else 1):
+            lanes = length if across_lanes else points[0].lanes
             neutral = constant(_neutral(op, term.dtype), term.dtype, lanes)
             sums = [self._variable(neutral.type, neutral.name) for _ in points]
-            for counter, _ in self._loop(length, step):
+            for counter in self._loop(length, count):
                 for point, variable in zip(points, sums, strict=True):
                     value = self._evaluate(term, Point((*point.indices, (counter, start)), lanes))
                     so_far = neutral._replace(name=self.emit(f"load {neutral.type}, ptr {variable}"))
@@ -188,6 +192,15 @@ class _Writer(Builder):
             if stride:
                 address = self.emit(f"getelementptr [{stride} x {scalar_type(dtype)}], ptr {address}, i64 {counter}")
         return self.emit(f"getelementptr {scalar_type(dtype)}, ptr {address}, i64 {shift}")
+
+
+def _pieces(size: int, step: int) -> Iterator[tuple[int, int, int]]:
+    """(start, length, count): whole steps, then what is left in powers of two, which alone fit registers well."""
+    start = 0
+    while start < size:
+        if count := (size - start) // step:
+            yield start, step, count
+        start, step = start + count * step, step // 2
 
 
 def _neutral(op: str, dtype: np.dtype) -> float:

@@ -13,6 +13,18 @@ from runkit.capture.schedule import Buffer, Kernel
 
 CACHE_LINE = 64
 
+# Adam's means of weights that get no gradient decay below 1e-38, where many x86 processors slow down a hundredfold.
+FLUSH_TINY_NUMBERS = """
+%saved = alloca i32
+%wanted = alloca i32
+call void @llvm.x86.sse.stmxcsr(ptr %saved)
+%flags = load i32, ptr %saved
+%flushing = or i32 %flags, u0x8040
+store i32 %flushing, ptr %wanted
+call void @llvm.x86.sse.ldmxcsr(ptr %wanted)
+"""
+RESTORE_FLAGS = "call void @llvm.x86.sse.ldmxcsr(ptr %saved)"
+
 
 class Program:
     """`run()` executes the kernels in order."""
@@ -51,7 +63,8 @@ def _aligned(size: int) -> np.ndarray:
 def _module(kernels: list[tuple[str, list[Buffer]]], buffers: list[Buffer]) -> str:
     names: dict[str, str] = {}  # kernels that differ only in their buffers are one function
     slots = {buffer: i for i, buffer in enumerate(buffers)}
-    lines = ["define void @run(ptr %table) {"]
+    on_x86 = llvm.get_process_triple().startswith("x86_64")
+    lines = ["define void @run(ptr %table) {", FLUSH_TINY_NUMBERS * on_x86]
     for i, (text, arguments) in enumerate(kernels):
         for j, buffer in enumerate(arguments):
             lines += [
@@ -60,7 +73,12 @@ def _module(kernels: list[tuple[str, list[Buffer]]], buffers: list[Buffer]) -> s
             ]
         name = names.setdefault(text, f"@kernel{len(names)}")
         lines.append(f"call void {name}({', '.join(f'ptr %p{i}.{j}' for j in range(len(arguments)))})")
-    lines += ["ret void", "}", *(f"define internal void {name}{text}" for text, name in names.items())]
+    lines += [
+        RESTORE_FLAGS * on_x86,
+        "ret void",
+        "}",
+        *(f"define internal void {name}{text}" for text, name in names.items()),
+    ]
     return "\n".join([*lines, 'attributes #0 = { noinline nounwind "prefer-vector-width"="512" }'])
 
 

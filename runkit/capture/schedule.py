@@ -153,8 +153,8 @@ def _best_axis(body: Node, target: Place | None = None) -> int:
     def cost(axis: int) -> float:
         arithmetic = (1 + len(memory)) / 2 * math.prod(space.shape) / min(space.shape[axis], VECTOR)
         scattered = sum(_distinct(node) for node in memory if _scattered(node, axis))
-        if axis == len(body.shape):
-            return arithmetic + SCATTERED_COST * scattered + FOLD_COST * math.prod(body.shape)
+        if axis == len(body.shape):  # both operands are then read as vectors, so loads set the pace
+            return 2 * arithmetic + SCATTERED_COST * scattered + FOLD_COST * math.prod(body.shape)
         # A result laid out against the usual grain is read slowly by the kernels that follow.
         unusual = math.prod(body.shape) if target is None and axis != _innermost(body.shape) else 0
         return arithmetic + SCATTERED_COST * (scattered + unusual)

@@ -162,7 +162,7 @@ def test_another_run_is_never_overwritten_and_nothing_is_lost(tmp_path):
     with pytest.raises(UserError, match="already holds a run"):
         small("CartPole-v1", out=tmp_path / "run")
     second = small("CartPole-v1", seed=1).learn(32)
-    with pytest.raises(UserError, match="saved to .*run-2"):
+    with pytest.raises(UserError, match=r"saved to .*run-2"):
         second.save(tmp_path / "run")
     np.testing.assert_equal(stored(tmp_path / "run"), before)
     np.testing.assert_equal(stored(tmp_path / "run-2")[1]["weights"], weights(second))
