@@ -2,7 +2,7 @@
 
 import shlex
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,11 +10,11 @@ from msgspec import Meta
 
 from agents.core.config import Episodes
 from agents.study import folder as stored
-from agents.study.matchup import Matchup, prepare
+from agents.study.matchup import Matchup, agent_class, prepare
 from agents.study.trial import SIDES, Trial, run_trial
 from runkit import cli, runs
 from runkit.jobs import Job, cores, run_jobs
-from runkit.settings import Count, Finite, read_settings
+from runkit.settings import Count, Finite, build, read_settings
 
 if TYPE_CHECKING:
     from agents.study.results import Results
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class CompareConfig:
     env: str  # A Gymnasium id, module:Id or module:EnvClass. `python -m envs` lists the ids.
-    env_kwargs: dict[str, Any] | None = None  # The environment's arguments: '{"g": 9.81}'.
+    env_kwargs: dict[str, Any] = field(default_factory=dict)  # The environment's arguments: '{"g": 9.81}'.
     algo: Literal["ppo"] = "ppo"  # The algorithm of both sides.
     settings: Literal["tuned", "matched"] = "tuned"  # tuned: our presets against the zoo's. matched: ours for both.
     config: str | None = None  # A TOML, YAML or JSON file of our agent's hyperparameters.
@@ -43,13 +43,14 @@ def compare(config: CompareConfig) -> "Results":
     if folder:
         stored.check_usable(folder)
     matchup = prepare(config.env, config.algo, config.settings, **_our_settings(config))
-    folder = folder or runs.default_folder("compare", matchup.name, 0)
+    folder = folder or runs.default_folder("compare", matchup.name, seed=0)
     with runs.locked(folder):
         stored.claim(folder, matchup)
         seeds = config.seeds
         while all(stored.is_finished(folder, side, seeds) for side in SIDES):  # a report never drops finished seeds
             seeds += 1
-        print(f"{matchup.title}, {matchup.settings} settings: {seeds} x {matchup.steps:,} steps a side, in {folder}")
+        print(f"{matchup.title}, {matchup.settings} settings: {seeds} x {matchup.steps:,} steps a side")
+        print(f"Writing to {folder}", flush=True)
         try:
             trials = _trials(matchup, seeds, folder, config.jobs or cores())
         except KeyboardInterrupt:
@@ -68,9 +69,10 @@ def compare(config: CompareConfig) -> "Results":
 
 
 def _our_settings(config: CompareConfig) -> dict[str, Any]:
-    flags = {name: getattr(config, name) for name in ("env_kwargs", "steps", "eval_every", "eval_episodes")}
-    flags["native"] = None if config.native else False
+    flags = {name: getattr(config, name) for name in ("steps", "eval_every", "eval_episodes")}
+    flags |= {"env_kwargs": config.env_kwargs or None, "native": None if config.native else False}
     settings = read_settings(config.config) if config.config else {}
+    build(agent_class(config.algo).config_class, settings)  # refuses names that are not the agent's, such as algo
     settings.pop("env", None)
     return settings | {name: value for name, value in flags.items() if value is not None}
 

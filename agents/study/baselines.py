@@ -73,7 +73,7 @@ class Baseline:
         statistics = self.normaliser.obs_rms if self.normaliser and self.normaliser.norm_obs else None
         return copy.deepcopy({"weights": self.model.policy.state_dict(), "statistics": statistics})
 
-    def score(self, snapshot: State, seed: int) -> Evaluation:
+    def score(self, snapshot: State, seed: int, final: bool) -> Evaluation:
         training = self.snapshot()
         self._restore(snapshot)
         try:

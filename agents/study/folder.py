@@ -75,7 +75,7 @@ def load(folder: Path, side: Side, seed: int) -> Trial:
 
 
 def _flat(terms: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in terms.items():
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
     return flat

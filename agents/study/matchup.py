@@ -58,7 +58,7 @@ def prepare(env: str, algo: str = "ppo", settings: Literal["tuned", "matched"] =
     plain = Task(env, config.env_kwargs, native=False)
     notes = Translation(plain).notes()
     if task.native:
-        notes.append(f"We train on a compiled twin of {task.name}, and SB3 on Gymnasium's. --no-native turns that off.")
+        notes.append(f"Palaestra trains on a compiled twin of {task.name}; --no-native gives it Gymnasium's, like SB3.")
     if settings == "matched":
         sb3, notes = matched_settings(task, config), notes + unmatched(task, config)
     else:
@@ -74,8 +74,8 @@ def prepare(env: str, algo: str = "ppo", settings: Literal["tuned", "matched"] =
         raise UserError("A comparison draws learning curves, so eval_every cannot be 0.")
     if rollouts[0] != rollouts[1]:
         notes.append(
-            f"Our rollouts are {rollouts[0]:,} steps and SB3's {rollouts[1]:,}. Each side finishes its rollout and "
-            "its update before an evaluation, and at the end of the budget."
+            f"Palaestra's rollouts are {rollouts[0]:,} steps and SB3's {rollouts[1]:,}. Each side finishes its rollout "
+            "and its update before an evaluation, and at the end of the budget."
         )
     shared = {
         "env_kwargs": config.env_kwargs,

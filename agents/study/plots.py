@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from agents.study import stats
@@ -24,7 +25,7 @@ def draw_all(results: Results, folder: Path) -> None:
 
 
 def curves_figure(results: Results, against: tuple[str, ...]) -> Figure:
-    figure = Figure(figsize=(2.6 + 4.4 * len(against), 4.1), dpi=140, layout="constrained")
+    figure = _figure(2.6 + 4.4 * len(against), 4.4)
     panels = figure.subplots(1, len(against), sharey=True, squeeze=False)[0]
     for axes, unit in zip(panels, against, strict=True):
         _draw_curves(axes, results, unit)
@@ -33,18 +34,22 @@ def curves_figure(results: Results, against: tuple[str, ...]) -> Figure:
         f"{results.seeds} seeds: interquartile mean and {results.interval_name}" if results.seeds > 1 else "one seed"
     )
     title = f"{results.matchup.title}, {results.matchup.settings} settings"
-    figure.suptitle(title, x=0.01, ha="left", weight="bold", parse_math=False)
-    panels[0].set_title(seeds, loc="left", size=9, color="#555b63")
+    panels[0].set_title(title, loc="left", weight="bold", pad=22, parse_math=False)
+    panels[0].text(0, 1.025, seeds, transform=panels[0].transAxes, size=9, color="#555b63")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
 def measures_figure(results: Results) -> Figure:
     measures = list(results.measures.values())
-    figure = Figure(figsize=(11.4, 3.3), dpi=140, layout="constrained")
+    figure = _figure(11.4, 3.5)
     for axes, measure in zip(figure.subplots(1, len(measures)), measures, strict=True):
         _draw_measure(axes, measure)
     return figure
+
+
+def _figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), dpi=140, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.07))
 
 
 def _draw_curves(axes: Axes, results: Results, unit: str) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def print_results(results: Results) -> None:
         cells = [f"{number(measure.estimates[side].value)} ({measure.spread(side)})" for side in SIDES]
         table.add_row(measure.label, *cells, measure.verdict)
     Console(highlight=False, width=None if Console().is_terminal else 140).print(table)
-    print(results.legend, "Time is training alone, without imports, set-up or evaluation.", sep="\n")
+    print(textwrap.fill(f"{results.legend} Time is training alone, without imports, set-up or evaluation.", 100))
     if results.notes:
         heading = "Not matched" if results.matchup.settings == "matched" else "Notes"
         print(f"\n{heading}:", *results.notes, sep="\n  - ")

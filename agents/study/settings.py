@@ -42,7 +42,7 @@ def zoo_settings(task: Task) -> Settings:
 def zoo_notes(task: Task, steps: int) -> list[str]:
     name, entry = _zoo_entry(task)
     if not entry:
-        return [f"We carry no zoo settings for {task.name}, so SB3 runs with its defaults, untuned."]
+        return [f"Palaestra carries no zoo settings for {task.name}, so SB3 runs with its defaults, untuned."]
     notes = [] if name == task.id else [f"SB3 has the zoo's settings for {name}, another version of this task."]
     if entry["budget"] != steps:
         notes.append(f"The zoo trains for {entry['budget']:,} steps; here both sides have {steps:,}.")
@@ -66,26 +66,26 @@ def unmatched(task: Task, ours: "PPOConfig") -> list[str]:
     size, kinds = ours.num_envs * ours.rollout_steps, {part.kind for part in task.observations.parts}
     centres, radii = ([], []) if task.actions.sizes else _action_scale(task)
     differences = {
-        "We standardise advantages over the rollout; SB3 does so in each minibatch.": (
+        "Palaestra standardises advantages over the rollout; SB3 does so in each minibatch.": (
             ours.normalize_advantage and ours.batch_size < size
         ),
-        "We top up an epoch's uneven last minibatch; SB3 leaves it short.": (
+        "Palaestra tops up an epoch's uneven last minibatch; SB3 leaves it short.": (
             ours.batch_size < size and size % ours.batch_size
         ),
-        "We divide rewards by the root mean square of the discounted return; SB3 divides by its standard deviation "
-        "and clips at 10.": ours.normalize_reward,
-        "Our observation statistics change once a rollout; SB3's change at every step.": (
+        "Palaestra divides rewards by the root mean square of the discounted return; SB3 divides by its standard "
+        "deviation and clips at 10.": ours.normalize_reward,
+        "Palaestra's observation statistics change once a rollout; SB3's change at every step.": (
             ours.normalize_obs and "vector" in kinds
         ),
-        "Our Gaussian's mean is in half-ranges around the centre of the bounds; SB3's is in the action's units around "
-        "0. Its log_std_init is shifted to give the same noise.": any(centres) or set(radii) - {1},
-        "The action's ranges differ, and SB3 takes one log_std_init, so its noise is the geometric mean of ours.": (
+        "Palaestra's mean action is in half-ranges around the centre of the bounds; SB3's is in the action's units "
+        "around 0. Its log_std_init is shifted to give the same noise.": any(centres) or set(radii) - {1},
+        "The action's ranges differ, and SB3 takes one log_std_init: it gets the mean over the dimensions.": (
             len(set(radii)) > 1
         ),
-        "Our schedules read the progress before a rollout; SB3's read it after.": (
+        "Palaestra's schedules read the progress before a rollout; SB3's read it after.": (
             ours.lr_schedule != "constant" or (ours.clip_schedule != "constant" and ours.objective == "clip")
         ),
-        "We charge for the KL divergence; SB3 has only the clipped objective.": ours.objective == "penalty",
+        "Palaestra charges for the KL divergence; SB3 has only the clipped objective.": ours.objective == "penalty",
         "Each side encodes images in its own way.": "image" in kinds,
     }
     return [text for text, applies in differences.items() if applies]

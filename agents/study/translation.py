@@ -74,7 +74,7 @@ class Translation:
         if not self._same_actions:
             notes.append(f"SB3 chooses actions from {self.action_space}, through a Gymnasium wrapper.")
         if _survives_without_masks(self.task):
-            notes.append("We obey the task's action masks. SB3 has none, so it must also learn which moves are legal.")
+            notes.append("Palaestra obeys the task's action masks. SB3 cannot, so it must learn which moves are legal.")
         return notes
 
     def _joined(self, items: list[Any]) -> Any:

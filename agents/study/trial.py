@@ -30,8 +30,11 @@ class Curve(NamedTuple):
     returns: np.ndarray
 
     def to_reach(self, threshold: float) -> tuple[float, float]:
-        """The steps and seconds at the first evaluation that scored `threshold`; infinite if none did."""
-        reached = np.flatnonzero(self.returns >= threshold)
+        """The steps and seconds at the first evaluation that scored `threshold`; infinite if none did.
+
+        The untrained policy does not count: on CartPole, some draws of the first weights balance the pole by luck.
+        """
+        reached = np.flatnonzero((self.returns >= threshold) & (self.steps > 0))
         return (float(self.steps[reached[0]]), float(self.seconds[reached[0]])) if len(reached) else (np.inf, np.inf)
 
 
@@ -96,4 +99,4 @@ def _baseline(matchup: Matchup, task: Task, exam: SyncVectorEnv, seed: int, stop
 
 
 def _untrained(learner: Learner, seed: int) -> float:
-    return learner.score(learner.snapshot(), derive_seed(seed, "evaluation")).mean
+    return learner.score(learner.snapshot(), derive_seed(seed, "evaluation"), final=False).mean
