@@ -10,7 +10,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from agents.study import stats
-from agents.study.results import Measure, Results, number
+from agents.study.results import Measure, Results
 from agents.study.trial import SIDES
 from runkit.figures import BLUE, GREY, ORANGE, save, style
 
@@ -87,7 +87,7 @@ def _draw_measure(axes: Axes, measure: Measure) -> None:
         if math.isfinite(middle):
             axes.plot(place + 0.15, middle, "D", c=colour, ms=6)
         missing = len(measure.values[side]) - len(reached)
-        labels.append(f"{name}\n{number(middle)}" + (f"\n({missing} never)" if missing and reached else ""))
+        labels.append(f"{name}\n{measure.figure(side)}" + (f"\n({missing} never)" if missing else ""))
     style(axes, "", "")
     axes.grid(axis="x", visible=False)
     axes.set(xlim=(-0.55, 1.5), xticks=range(len(labels)), xticklabels=labels)

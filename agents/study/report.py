@@ -20,18 +20,20 @@ from agents.study.trial import SIDES
 from runkit.storage import write_atomically
 
 PAGE, TABLE = "report.html", "results.csv"
+WIDTH = 100  # of prose on the terminal
 
 
 def print_results(results: Results) -> None:
     table = Table("", *SIDES.values(), "Verdict", box=box.SIMPLE_HEAD, pad_edge=False)
     for measure in results.measures.values():
-        cells = [f"{number(measure.estimates[side].value)} ({measure.spread(side)})" for side in SIDES]
+        cells = [f"{measure.figure(side)} ({measure.spread(side)})" for side in SIDES]
         table.add_row(measure.label, *cells, measure.verdict)
     Console(highlight=False, width=None if Console().is_terminal else 140).print(table)
-    print(textwrap.fill(f"{results.legend} Time is training alone, without imports, set-up or evaluation.", 100))
+    print(textwrap.fill(f"{results.legend} Time is training alone, without imports, set-up or evaluation.", WIDTH))
     if results.notes:
         heading = "Not matched" if results.matchup.settings == "matched" else "Notes"
-        print(f"\n{heading}:", *results.notes, sep="\n  - ")
+        notes = (textwrap.fill(note, WIDTH, initial_indent="  - ", subsequent_indent="    ") for note in results.notes)
+        print(f"\n{heading}:", *notes, sep="\n")
     print(f"\n{results.verdict}")
 
 

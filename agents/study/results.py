@@ -79,6 +79,11 @@ class Measure:
         better = {"score": "higher", "cost": "sooner", "speed": "faster"}[self.kind]
         return f"{SIDES[self.winner]}{ratio} {better}"
 
+    def figure(self, side: Side) -> str:
+        """A dash where too few seeds reached the threshold for there to be a median."""
+        value = self.estimates[side].value
+        return number(value) if math.isfinite(value) else "-"
+
     def spread(self, side: Side) -> str:
         values, (_, low, high) = self.values[side], self.estimates[side]
         interval = f"{number(low)} to {number(high)}" if len(values) > 1 else "one seed"
@@ -117,7 +122,9 @@ class Results:
             return f"Too few seeds for a verdict: it takes --seeds {stats.FEWEST_SEEDS} or more."
         timing = self.measures.get("seconds_to_threshold")
         speed = timing if timing and timing.winner else self.measures["steps_per_second"]
-        return " ".join(f"{measure.label}: {measure.verdict}." for measure in (self.measures["final_return"], speed))
+        area = self.measures["area_under_curve"]
+        told = [self.measures["final_return"], *([area] if area.winner else []), speed]
+        return " ".join(f"{measure.label}: {measure.verdict}." for measure in told)
 
     @property
     def interval_name(self) -> str:

@@ -81,7 +81,7 @@ def test_verdicts(kind, ours, theirs, verdict):
 def test_seeds_that_never_arrive_are_counted_not_dropped():
     result = measure("cost", [1, 2, INF, INF, INF], [1, 2, 3, INF, INF])
     assert [estimate.value for estimate in result.estimates.values()] == [INF, 3]
-    assert result.spread("palaestra") == "2 of 5 reached it"
+    assert (result.figure("palaestra"), result.spread("palaestra")) == ("-", "2 of 5 reached it")
 
 
 @settings(max_examples=20)
