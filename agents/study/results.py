@@ -26,7 +26,7 @@ def figures(trial: Trial, budget: int, threshold: float | None) -> dict[str, flo
     curve, summary = trial.curve, trial.summary
     row = {
         "final_return": summary["eval_mean"],
-        "area_under_curve": stats.mean_height(curve.steps, curve.returns, budget),
+        "area_under_curve": curve.area(budget),
     }
     if threshold is not None:
         row["steps_to_threshold"], row["seconds_to_threshold"] = curve.to_reach(threshold)

@@ -56,7 +56,7 @@ def rank_test(first: Any, second: Any) -> tuple[float, float]:
 
 
 def mean_height(x: np.ndarray, y: np.ndarray, end: float) -> float:
-    """The area under the straight lines through (x, y) from 0 to `end`, divided by `end`."""
-    inside = np.append(x[x < end], end)
+    """The area under the straight lines through (x, y) from 0 to `end`, divided by `end`. It is flat before x[0]."""
+    inside = np.concatenate([[0], x[x < end], [end]])
     heights = np.interp(inside, x, y)
     return float(y[0] + np.trapezoid(heights - y[0], inside) / end)  # from y[0], so that flat curves tie exactly

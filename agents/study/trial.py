@@ -23,19 +23,25 @@ WIDEST_EVALUATION = 25  # episodes played side by side
 
 
 class Curve(NamedTuple):
-    """An entry for each evaluation. The first is of the untrained policy."""
+    """An entry for each evaluation. The first is of the untrained policy.
+
+    That one is luck (some first weights balance CartPole's pole), so it is drawn but counts in no measure.
+    """
 
     steps: np.ndarray
     seconds: np.ndarray  # of training
     returns: np.ndarray
 
     def to_reach(self, threshold: float) -> tuple[float, float]:
-        """The steps and seconds at the first evaluation that scored `threshold`; infinite if none did.
-
-        The untrained policy does not count: on CartPole, some draws of the first weights balance the pole by luck.
-        """
+        """The steps and seconds at the first evaluation that scored `threshold`; infinite if none did."""
         reached = np.flatnonzero((self.returns >= threshold) & (self.steps > 0))
         return (float(self.steps[reached[0]]), float(self.seconds[reached[0]])) if len(reached) else (np.inf, np.inf)
+
+    def area(self, budget: int) -> float:
+        """The area under the curve by steps, over the budget: the mean return during training."""
+        from agents.study.stats import mean_height
+
+        return mean_height(self.steps[1:], self.returns[1:], budget)
 
 
 @dataclass(frozen=True)

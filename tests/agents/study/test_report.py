@@ -41,7 +41,7 @@ def test_figures_and_verdict_by_hand():
     outcome = results(4, 8)
     row = list(csv.DictReader(outcome.csv().splitlines()))[-1]
     names = ("final_return", "area_under_curve", "steps_to_threshold", "seconds_to_threshold", "steps_per_second")
-    assert [float(row[name]) for name in names] == [8, 4, 100, 40, 2.5]
+    assert [float(row[name]) for name in names] == [8, 5, 100, 40, 2.5]
     assert outcome.verdict == "Final return: no detectable difference. Seconds to 8: Palaestra 20.0x sooner."
     assert "4 of SB3's final episodes were stopped at 10 steps." in outcome.notes
 

@@ -53,10 +53,11 @@ def test_area_by_hand_stops_at_the_budget():
     assert stats.mean_height(np.array([0.0, 7, 31]), np.full(3, 0.1), 30) == 0.1
 
 
-def test_a_threshold_is_reached_by_training_not_by_lucky_first_weights():
+def test_lucky_first_weights_count_for_nothing():
     curve = Curve(np.array([0, 100, 200, 300]), np.array([0, 1, 2, 3]), np.array([500, 9, 475, 500]))
     assert curve.to_reach(475) == (200, 2)
     assert curve.to_reach(501) == (INF, INF)
+    assert curve.area(200) == (9 + 242) / 2
 
 
 @pytest.mark.parametrize(
