@@ -109,8 +109,12 @@ def _filled(out: Node, value: Operand) -> Node:
     return expand(cast(value, out.dtype), out.shape)
 
 
-rule("zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like")(lambda out, *_: _filled(out, 0))
-rule("ones", "ones_like", "new_ones")(lambda out, *_: _filled(out, 1))
+def _constant(value: float) -> Rule:
+    return lambda out, *_: _filled(out, value)
+
+
+rule("zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like")(_constant(0))
+rule("ones", "ones_like", "new_ones")(_constant(1))
 rule("full", "full_like", "new_full", "scalar_tensor")(lambda out, *args: _filled(out, args[-1]))
 rule("fill", "copy")(lambda out, _, value, *__: _filled(out, value))
 rule("alias", "clone", "detach", "lift_fresh", "_to_copy", "expand")(lambda out, x, *_: _filled(out, x))
