@@ -119,11 +119,17 @@ rule("full", "full_like", "new_full", "scalar_tensor")(lambda out, *args: _fille
 rule("fill", "copy")(lambda out, _, value, *__: _filled(out, value))
 rule("alias", "clone", "detach", "lift_fresh", "_to_copy", "expand")(lambda out, x, *_: _filled(out, x))
 rule("view", "_unsafe_view", "squeeze", "unsqueeze")(lambda out, x, *_: reshape(x, out.shape))
-RULES |= {
-    "permute": lambda out, x, order: ex.permute(x, order),
-    "cat": lambda out, parts, dim=0: ex.concat([cast(part, out.dtype) for part in parts], dim),
-    "stack": lambda out, parts, dim=0: ex.concat([_unsqueeze(cast(part, out.dtype), dim) for part in parts], dim),
-}
+rule("permute")(lambda out, x, order: ex.permute(x, order))
+
+
+@rule("cat")
+def _cat(out: Node, parts: list[Node], dim: int = 0) -> Node:
+    return ex.concat([cast(part, out.dtype) for part in parts], dim)
+
+
+@rule("stack")
+def _stack(out: Node, parts: list[Node], dim: int = 0) -> Node:
+    return _cat(out, [_unsqueeze(part, dim) for part in parts], dim)
 
 
 @rule("arange")

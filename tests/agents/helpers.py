@@ -39,7 +39,8 @@ class Match(gym.Env):
     """One step: one of two observations is shown, and the reward is highest for the action that goes with it."""
 
     def __init__(self, observation_space, shown, action_space=None, best=(0, 1)):
-        self.observation_space, self.action_space = observation_space, action_space or spaces.Discrete(2)
+        self.observation_space = observation_space
+        self.action_space = spaces.Discrete(2) if action_space is None else action_space
         self.shown, self.best = shown, best
 
     def reset(self, *, seed=None, options=None):
