@@ -1,9 +1,9 @@
 """Run a torch function of fixed-shape tensors as one compiled graph.
 
 A small network spends its time in Python and in torch's dispatcher, not in arithmetic. `capture` runs the function once
-and records every operation, autograd's included (trace.py), as expressions (lowering.py, expression.py). It groups
-those into kernels (schedule.py), writes each as loops (loops.py, instructions.py) and has LLVM compile them
-(program.py). Every process records afresh, so an edited loss is never stale.
+and records every operation, autograd's included (trace.py), as expressions (definitions.py, lowering.py,
+expression.py). It groups those into kernels (schedule.py), writes each as loops (loops.py, instructions.py) and has
+LLVM compile them (program.py). Every process records afresh, so an edited loss is never stale.
 
 A captured function may read tensors that outlive it, such as weights, and overwrite them with `copy_` as its last use
 of them. Any Python value that it reads is frozen, so whatever changes between calls must be an argument.
@@ -15,32 +15,30 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from runkit.capture.expression import NotCapturable
 from runkit.capture.program import Program
 from runkit.capture.schedule import schedule
-from runkit.capture.trace import trace
+from runkit.capture.trace import Function, trace
 
 # Takes arrays or numbers, and returns arrays that the next call may overwrite.
 Captured = Callable[..., tuple[np.ndarray, ...]]
 
 
-def capture(
-    function: Callable[..., Sequence[Tensor]], *examples: Any, device: torch.device, compiled: bool
-) -> Captured:
+def capture(function: Function, *examples: Any, device: torch.device, compiled: bool) -> Captured:
     """`function`, for arguments shaped and typed like `examples`. Capturing changes no tensor."""
     arguments = [np.array(example, np.float32 if isinstance(example, float) else None) for example in examples]
     if compiled and device.type == "cpu":
         try:
             return _compiled(function, arguments)
         except NotCapturable as reason:
-            warnings.warn(f"{function.__name__} runs uncompiled, which is slower: {reason}", stacklevel=2)
+            name = getattr(function, "__name__", "a function")
+            warnings.warn(f"{name} runs uncompiled, which is slower: {reason}", stacklevel=2)
 
     def eager(*values: Any) -> tuple[np.ndarray, ...]:
         arrays = (np.array(value, like.dtype) for value, like in zip(values, arguments, strict=True))
         results = function(*(torch.from_numpy(array).to(device) for array in arrays))
-        return tuple(result.numpy(force=True) for result in results)
+        return tuple(result.numpy(force=True) for result in (() if results is None else results))
 
     return eager
 
@@ -55,14 +53,14 @@ def in_chunks(function: Captured, size: int, arrays: Sequence[np.ndarray]) -> li
     return [np.concatenate(chunks)[:count] for chunks in zip(*results, strict=True)]
 
 
-def _compiled(function: Callable[..., Sequence[Tensor]], arguments: list[np.ndarray]) -> Captured:
+def _compiled(function: Function, arguments: list[np.ndarray]) -> Captured:
     nodes, writes = trace(function, arguments)
     results = tuple(np.zeros(node.shape, node.dtype) for node in nodes)
     program = Program(schedule([*zip(results, nodes, strict=True), *writes]))
 
     def replay(*values: Any) -> tuple[np.ndarray, ...]:
         if len(values) != len(arguments):
-            raise TypeError(f"{function.__name__} was captured with {len(arguments)} arguments, not {len(values)}")
+            raise TypeError(f"The function was captured with {len(arguments)} arguments, not {len(values)}")
         for i, value in enumerate(values):
             arguments[i][...] = value
         program.run()

@@ -59,6 +59,8 @@ def cast(x: Operand, dtype: np.dtype) -> Node:
         return Node("constant", (), dtype, detail=dtype.type(x).item())
     if x.dtype == dtype:
         return x
+    if x.dtype.kind == "f" and dtype.kind == "u":  # LLVM's own conversion is for signed numbers
+        x = cast(x, INT)
     return apply("ne", x.dtype, x, 0) if dtype == BOOL else Node("cast", x.shape, dtype, (x,))
 
 
@@ -69,7 +71,7 @@ def apply(op: str, dtype: np.dtype, *operands: Operand) -> Node:
 
 
 def where(condition: Node, a: Operand, b: Operand, dtype: np.dtype) -> Node:
-    inputs = _broadcast([condition, cast(a, dtype), cast(b, dtype)])
+    inputs = _broadcast([cast(condition, BOOL), cast(a, dtype), cast(b, dtype)])
     return Node("select", inputs[0].shape, dtype, inputs)
 
 

@@ -14,6 +14,8 @@ FLOAT, INT32 = np.dtype(np.float32), np.dtype(np.int32)
 # tanh(x) = x P(x^2) / Q(x^2) on [-9, 9], fitted to a relative error of 2e-8. Beyond, it is 1 in single precision.
 TANH_P = (1, 0.133839804, 0.00349899625, 2.06612656e-05, 1.34198264e-08)
 TANH_Q = (1, 0.467173019, 0.025890207, 0.000329103866, 7.80473114e-07)
+# erf(x) = tanh(x P(x^2)) on [-4, 4], fitted to a relative error of 3e-7. Beyond, it too is 1.
+ERF_P = (1.12837888, 0.102775272, -0.00020709584, -0.000607346688, 8.35692206e-05, -5.13646148e-06, 1.2032172e-07)
 
 _FLOAT_OPS = {"add": "fadd contract", "sub": "fsub contract", "mul": "fmul contract", "div": "fdiv"}
 _FLOAT_INTRINSICS = ("minimum", "maximum", "sqrt", "exp", "log", "tanh", "sin", "cos", "pow", "rint")
@@ -80,13 +82,15 @@ class Builder:
         else:
             op = "fptosi" if x.dtype.kind == "f" else ("sext" if signed else "zext") if wider else "trunc"
         result = x._replace(dtype=dtype)
-        return x if x.dtype == dtype else result._replace(name=self.emit(f"{op} {x} to {result.type}"))
+        name = self.emit(f"{op} {x} to {result.type}")
+        # A float out of range must become some number, or the compiler could drop the bounds on an index made of it.
+        return result._replace(name=self.emit(f"freeze {result.type} {name}") if op == "fptosi" else name)
 
     def apply(self, op: str, x: Vector, *rest: Vector | float) -> Vector:
         others = [y if isinstance(y, Vector) else constant(y, x.dtype, x.lanes) for y in rest]
         is_float, sign = x.dtype.kind == "f", "s" if x.dtype.kind == "i" else "u"
-        if op in ("tanh", "exp") and x.dtype == FLOAT:  # the C library's take one number at a time
-            return self._tanh(x) if op == "tanh" else self._exp(x)
+        if op in ("tanh", "exp", "erf") and x.dtype == FLOAT:  # the C library's take one number at a time
+            return {"tanh": self._tanh, "exp": self._exp, "erf": self._erf}[op](x)
         if op in ("at_least", "at_most"):
             return self.select(self.apply("lt" if op == "at_least" else "gt", x, *others), others[0], x)
         if op in COMPARISONS:
@@ -126,6 +130,10 @@ class Builder:
         square = self.apply("mul", x, x)
         numerator = self.apply("mul", x, self._polynomial(TANH_P, square))
         return self._clamp(self.apply("div", numerator, self._polynomial(TANH_Q, square)), -1, 1)
+
+    def _erf(self, x: Vector) -> Vector:
+        x = self._clamp(x, -4, 4)
+        return self._tanh(self.apply("mul", x, self._polynomial(ERF_P, self.apply("mul", x, x))))
 
     def _exp(self, x: Vector) -> Vector:
         """e^x = 2^n e^r, with n whole and r small enough for Taylor's series."""

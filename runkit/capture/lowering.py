@@ -1,7 +1,7 @@
 """What each of torch's primitive operations means, as an expression.
 
 A rule takes a placeholder with the result's shape and type, then the operation's own arguments. An operation with no
-rule is broken into these by torch where it can be, and otherwise makes the function run uncompiled.
+rule is broken into these where it can be (definitions.py), and otherwise makes the function run uncompiled.
 """
 
 import math
@@ -33,6 +33,10 @@ def _elementwise(op: str, out: Node, *operands: Operand) -> Node:
     return apply(op, out.dtype, *operands)
 
 
+def _logical(op: str, out: Node, a: Node, b: Node) -> Node:
+    return cast(apply(op, ex.BOOL, a, b), out.dtype)
+
+
 def _compare(op: str, out: Node, a: Node, b: Operand) -> Node:
     """torch's promotion: a float beats an integer, and among equals a tensor with axes decides."""
     dtypes = [(x.dtype.kind == "f", bool(x.shape), x.dtype.itemsize, x.dtype) for x in (a, b) if isinstance(x, Node)]
@@ -46,14 +50,16 @@ def _scaled(out: Node, x: Operand, alpha: float) -> Operand:
     return x if alpha == 1 else cast(x, out.dtype) * alpha
 
 
-_SAME_NAME = ("mul", "div", "minimum", "maximum", "sqrt", "exp", "log", "tanh", "sin", "cos")
+_SAME_NAME = ("div", "minimum", "maximum", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos")
 RULES |= {op: partial(_elementwise, op) for op in _SAME_NAME}
-RULES |= {f"{kind}_{op}": partial(_elementwise, op) for kind in ("logical", "bitwise") for op in ("and", "or", "xor")}
+RULES |= {f"bitwise_{op}": partial(_elementwise, op) for op in ("and", "or", "xor")}
+RULES |= {f"logical_{op}": partial(_logical, op) for op in ("and", "or", "xor")}
 RULES |= {op: partial(_compare, op) for op in ex.COMPARISONS}
 RULES |= {
     "add": lambda out, a, b, alpha=1: cast(a, out.dtype) + _scaled(out, b, alpha),
     "sub": lambda out, a, b, alpha=1: cast(a, out.dtype) - _scaled(out, b, alpha),
     "rsub": lambda out, a, b, alpha=1: cast(b, out.dtype) - _scaled(out, a, alpha),
+    "mul": lambda out, a, b: apply("and" if out.dtype == ex.BOOL else "mul", out.dtype, a, b),
     "neg": lambda out, x: x * -1,
     "abs": lambda out, x: apply("maximum", out.dtype, x, x * -1),
     "reciprocal": lambda out, x: 1 / cast(x, out.dtype),
@@ -98,8 +104,9 @@ def _pow(out: Node, x: Operand, exponent: Operand) -> Node:
 
 @rule("clamp")
 def _clamp(out: Node, x: Node, low: Operand | None = None, high: Operand | None = None) -> Node:
-    x = x if low is None else apply("at_least", out.dtype, x, low)
-    return x if high is None else apply("at_most", out.dtype, x, high)
+    """at_least and at_most are quicker, but would hide a bound that is NaN."""
+    x = x if low is None else apply("maximum" if isinstance(low, Node) else "at_least", out.dtype, x, low)
+    return x if high is None else apply("minimum" if isinstance(high, Node) else "at_most", out.dtype, x, high)
 
 
 # Making, copying and viewing
@@ -193,17 +200,26 @@ def _gather(out: Node, x: Node, dim: int, index: Node) -> Node:
 
 @rule("index_select")
 def _index_select(out: Node, x: Node, dim: int, index: Node) -> Node:
-    dim, rank = dim % len(x.shape), len(index.shape)
-    spread = ex.view(index, out.shape, [Axis(dim + i) for i in range(rank)])
-    return ex.take(x, _axes_but(x, dim, Axis(None), added=rank - 1), dim, spread)
+    dim %= len(x.shape)
+    spread = ex.view(index, out.shape, [Axis(dim + i) for i in range(len(index.shape))])
+    return ex.take(x, _axes_but(x, dim, Axis(None), added=len(out.shape) - len(x.shape)), dim, spread)
 
 
 @rule("index")
 def _index(out: Node, x: Node, indices: list[Node | None]) -> Node:
     *whole, index = indices
     if any(whole) or index is None or index.dtype.kind != "i":
-        raise NotCapturable("it indexes with a mask or with several tensors")
+        raise NotCapturable("it indexes with a mask or with several tensors, instead of using where or gather")
     return _index_select(out, x, len(whole), index)
+
+
+@rule("scatter")
+def _scatter(out: Node, x: Node, dim: int, index: Node, source: Operand) -> Node:
+    if index.shape[dim] != 1 or math.prod(index.shape) * x.shape[dim] != math.prod(x.shape):
+        raise NotCapturable("it scatters other than one value into each row")
+    if isinstance(source, Node):
+        source = ex.view(source, index.shape, [Axis(i) for i in range(len(index.shape))])
+    return where(apply("eq", ex.INT, index, ex.position(x.shape, dim)), source, x, out.dtype)
 
 
 @rule("scatter_add")
@@ -258,9 +274,11 @@ def _log_softmax(out: Node, x: Node, dim: int, _: bool = False) -> Node:
     return shifted - apply("log", out.dtype, _along("add", apply("exp", out.dtype, shifted), dim))
 
 
-@rule("argmax")
-def _argmax(out: Node, x: Node, dim: int, keepdim: bool = False) -> Node:
-    """The first place that holds the maximum."""
-    is_best = apply("eq", x.dtype, x, _along("maximum", x, dim))
+def _first(op: str, out: Node, x: Node, dim: int, keepdim: bool = False) -> Node:
+    """The first place that holds the maximum or minimum, or NaN."""
+    is_best = apply("or", ex.BOOL, apply("eq", x.dtype, x, _along(op, x, dim)), apply("ne", x.dtype, x, x))
     places = where(is_best, ex.position(x.shape, dim), x.shape[dim] - 1, ex.INT)
     return reshape(ex.reduce("minimum", places, dim), out.shape)
+
+
+RULES |= {"argmax": partial(_first, "maximum"), "argmin": partial(_first, "minimum")}

@@ -108,4 +108,7 @@ def _load(text: str) -> llvm.ExecutionEngine:
 
 @cache
 def _features() -> llvm.FeatureMap:
-    return llvm.get_host_cpu_features()
+    try:
+        return llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot list them on every system, and then goes by the processor's name
+        return llvm.FeatureMap()

@@ -16,6 +16,7 @@ from runkit.capture.expression import Axis, Node, Shape
 VECTOR = 16  # floats in a register, for comparing plans; a narrower machine is slower under all of them alike
 SCATTERED_COST = 4  # of reading an element away from its neighbours, in vector operations
 FOLD_COST = 8  # of adding up the lanes of a register
+DEEPEST = 150  # nodes that are scheduled in one recursion, at three of Python's frames each
 
 
 @dataclass(eq=False)
@@ -53,26 +54,40 @@ def schedule(assignments: Sequence[tuple[np.ndarray, Node]]) -> list[Kernel]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node.inputs:
-        yield from walk(child)
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.inputs)
 
 
 def reduction_in(body: Node) -> Node | None:
     return next((node for node in walk(body) if node.op == "reduce"), None)
 
 
+def _inputs_first(outputs: list[Node]) -> list[Node]:
+    done: dict[Node, None] = {}
+    pending = outputs[::-1]
+    while pending:
+        if waiting := [child for child in reversed(pending[-1].inputs) if child not in done]:
+            pending += waiting
+        else:
+            done[pending.pop()] = None
+    return list(done)
+
+
 class _Scheduler:
     def __init__(self, outputs: list[Node]) -> None:
         self.kernels: list[Kernel] = []
         self.places: dict[Node, Place] = {}
-        self.uses = Counter(outputs)
-        pending = list(self.uses)
-        while pending:
-            for child in pending.pop().inputs:
-                self.uses[child] += 1
-                if self.uses[child] == 1:
-                    pending.append(child)
+        nodes = _inputs_first(outputs)
+        self.uses = Counter(outputs) + Counter(child for node in nodes for child in node.inputs)
+        terms = {node.inputs[0] for node in nodes if node.op == "reduce"}  # far larger than their sums
+        depth: dict[Node, int] = {}
+        for node in nodes:
+            depth[node] = 1 + max((depth[child] for child in node.inputs), default=0)
+            if depth[node] > DEEPEST and node not in terms:
+                self.place_of(node)
+                depth[node] = 0
 
     def place_of(self, node: Node, fresh: bool = False) -> Place:
         """Where `node` lies, once the kernels so far have run. `fresh` asks for a place that is no input's."""
@@ -104,7 +119,7 @@ class _Scheduler:
         """`node` as part of another's kernel: computed there if nothing else needs it, otherwise loaded."""
         if node.op in ("constant", "position"):
             return node
-        if node.op in ("input", "view", "reshape", "concat") or self.uses[node] > 1:
+        if node.op in ("input", "view", "reshape", "concat") or self.uses[node] > 1 or node in self.places:
             return _load(node, self.place_of(node))
         body = self._compute(node)
         # After a fold across lanes only one lane is left, so what follows it is better off in a kernel of its own.

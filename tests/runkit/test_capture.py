@@ -1,5 +1,8 @@
 """The oracle is torch itself: a compiled function must give what the same function gives uncompiled."""
 
+from functools import partial
+
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,7 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.distributions import Categorical, Normal
 
 from runkit.capture import cache, capture, in_chunks, program
 
@@ -51,6 +55,13 @@ DIFFERENTIABLE = {
     "views": lambda x, y: x.T.reshape(-1)[: y.shape[1]] + y[-1] + x[:, :1] + y.permute(1, 0)[0, :, None],
     "joins": lambda x, y: torch.cat([torch.stack([x, y], -1).flatten(1), y], 1) * torch.cat([x, y]).sum(0)[0],
     "gather": lambda x, y: x.gather(1, y.argmax(1, keepdim=True)) + x.gather(0, torch.stack([y.argmax(0)] * 3)).sum(),
+    "extremes": lambda x, y: x.max() + torch.max(x, y) + y.max(1, keepdim=True).values + x.min(0).values,
+    "spread": lambda x, y: torch.cat([x, y]).std() + torch.cat([x, y]).var(0) + x.norm() / 9 + y.norm(1, dim=0) / 9,
+    "smooth": lambda x, y: F.gelu(x) + F.softplus(y) + x.abs().log1p() + y.expm1() + x.logsumexp(0),
+    "layer norm": lambda x, y: F.layer_norm(x.T, x.shape[:1], y[:, 0], y[:, -1], eps=0.1).view(-1),
+    "parts": lambda x, y: x.chunk(2, -1)[0].sum() + torch.cat([x, y]).split([1, 2 * len(x) - 1])[1] + y.unbind()[0],
+    "classes": lambda x, y: F.one_hot(y.argmax(1), y.shape[1]) * x + F.cross_entropy(x, y.argmin(1)),
+    "distributions": lambda x, y: Normal(x, y.abs() + 1).log_prob(y) + Categorical(logits=x).entropy()[:, None],
 }
 
 
@@ -101,8 +112,16 @@ def test_exp_and_tanh_are_accurate_everywhere():
     assert np.float32(1e-38) / 10 > 0  # the caller's own tiny numbers are not flushed
 
 
+@pytest.mark.parametrize("function", [torch.erf, torch.log1p, torch.expm1])
+def test_functions_that_pass_through_zero_are_accurate_near_it(function):
+    sizes = np.geomspace(1e-30, 80, 20_000)
+    x = np.concatenate([sizes, -sizes, [0, -1, np.inf, -np.inf, np.nan]]).astype(np.float32)
+    np.testing.assert_allclose(compiled(lambda x: (function(x),), x)(x)[0], function(torch.tensor(x).double()), 1e-6)
+
+
 def test_nan_is_not_hidden():
     x = np.array([np.nan, 1, -1], np.float32)
+    assert_agrees(lambda x: (x.argmax(0), x[1:].clamp(min=x[0]), x[1:].clamp(max=x[0]), *x.min(0)), x)
     assert_agrees(lambda x: (x.relu(), x.clamp(0, 1), torch.minimum(x, -x), x.amax(), x.sum(), x != x), x)
 
 
@@ -122,6 +141,88 @@ def test_lasting_tensors_are_read_live_and_written_after_all_reads():
     assert (a.tolist(), b.tolist()) == ([10.5, 20.5], [5, 2])
 
 
+ODD_FORMS = {
+    "one index": lambda x: x.index_select(0, torch.tensor(1)),
+    "bright bytes": lambda x: (x.abs().clamp(max=1) * 255).to(torch.uint8),
+    "logic in place": lambda x: (x * 1).logical_and_(x > 0) + (x * 9).long().logical_or_(x > 1),
+    "masks multiplied": lambda x: (x > 0) * (x < 1),
+    "a restatement that returns its argument": lambda x: (y := x * 1, F.layer_norm(y, [40]).add_(1), y.norm(1))[0],
+}
+
+
+@pytest.mark.parametrize("name", ODD_FORMS)
+def test_odd_forms(name):
+    assert_agrees(lambda x: (ODD_FORMS[name](x),), normal(3, 40))
+
+
+def test_a_long_chain_of_steps():
+    def recurrent(x, y):
+        for _ in range(400):
+            x = x + (x @ y).tanh() / 400
+        return x
+
+    assert_agrees(with_gradients(recurrent), normal(2, 3), normal(3, 3, seed=1))
+
+
+@pytest.mark.parametrize("nothing", [None, ()])
+@pytest.mark.parametrize("on", [True, False])
+def test_a_function_may_return_nothing(nothing, on):
+    assert capture(lambda x: nothing, 0.0, device=CPU, compiled=on)(1.0) == ()
+
+
+def test_a_copy_that_does_not_fit_is_refused():
+    state = torch.zeros(100)
+    with pytest.raises(RuntimeError, match="must match"):
+        compiled(lambda x: (state.copy_(x), ())[1], normal(3))
+
+
+def test_parts_of_one_lasting_tensor_are_written_one_by_one():
+    whole = torch.arange(4.0)
+    parts = whole.chunk(2)
+
+    def add(amount):
+        for part in parts:
+            part.copy_(part + amount)
+
+    compiled(add, 0.0)(10.0)
+    assert whole.tolist() == [10, 11, 12, 13]
+
+
+@pytest.mark.parametrize(
+    ("triple", "processor"),
+    [("arm64-apple-darwin", "apple-m1"), ("aarch64-linux-gnu", "generic"), ("x86_64-apple-darwin", "x86-64")],
+)
+def test_the_code_compiles_for_other_machines(triple, processor, monkeypatch):
+    class Done(Exception):
+        pass
+
+    def compile_only(text):
+        module = llvm.parse_assembly(text)
+        module.triple = triple
+        raise Done(len(machine.emit_object(module)))
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    try:
+        machine = llvm.Target.from_triple(triple).create_target_machine(processor, jit=True)
+    except RuntimeError:
+        pytest.skip("this build of LLVM lacks the target")
+    monkeypatch.setattr(llvm, "get_process_triple", lambda: triple)
+    monkeypatch.setattr(program, "_features", dict)
+    monkeypatch.setattr(program, "_load", compile_only)
+    everything = with_gradients(lambda x, y: sum(function(x, y).sum() for function in DIFFERENTIABLE.values()))
+    with pytest.raises(Done, match=r"\d{5}"):
+        compiled(everything, normal(5, 19), normal(5, 19))
+
+
+def test_a_processor_whose_features_are_unknown(monkeypatch):
+    def refuse():
+        raise RuntimeError("failed to get host cpu features.")
+
+    monkeypatch.setattr(llvm, "get_host_cpu_features", refuse)
+    assert program._features.__wrapped__() == {}
+
+
 def change_under_a_view(x, state):
     doubled = 2 * x
     first = doubled[:1]
@@ -139,6 +240,14 @@ UNCAPTURABLE = {
     "in place": lambda x, state: state.add_(x),
     "read after write": lambda x, state: state.copy_(state + x) * 2,
     "stale view": change_under_a_view,
+    "list of tensors": lambda x, state: torch.tensor([x[1], x[2]]),
+    "tensor as a position": lambda x, state: x * [5, 6, 7, 8][x[2].long()],
+    "formatting": lambda x, state: x * len(f"{x * x * x}"),
+    "print": lambda x, state: print("here") or x,
+    "assigning data": lambda x, state: setattr(state, "data", state + x) or state * 1,
+    "many in place": lambda x, state: (torch._foreach_add_([state], [x]), state)[1],
+    "softmax of one number": lambda x, state: x[1].softmax(0),
+    "negated bytes": lambda x, state: -x.to(torch.uint8),
 }
 
 
@@ -148,6 +257,38 @@ def test_what_cannot_be_captured_says_so_and_is_still_right(name):
     with pytest.warns(UserWarning, match="runs uncompiled"):
         run = compiled(lambda x: (UNCAPTURABLE[name](x, state),), np.ones(3, np.float32))
     assert run(x)[0].tolist() == UNCAPTURABLE[name](torch.from_numpy(x), torch.ones(3)).tolist()
+
+
+def test_two_tensors_on_the_same_memory():
+    memory = np.zeros(3, np.float32)
+    whole, tail = torch.from_numpy(memory), torch.from_numpy(memory[1:])
+    with pytest.warns(UserWarning, match="after changing it"):
+        run = compiled(lambda x: (whole.copy_(x), tail * 2)[1:], normal(3))
+    assert run([1, 2, 3])[0].tolist() == [4, 6]
+
+
+def test_a_tensor_kept_in_python_goes_on_changing():
+    kept = {"total": torch.zeros(())}
+    with pytest.warns(UserWarning, match="keeps a tensor"):
+        run = compiled(lambda x: kept.update(total=kept["total"] + x), 0.0)
+    run(1.0), run(2.0)
+    assert kept["total"] == 3
+
+
+def test_backward_and_an_optimiser_start_from_untouched_weights():
+    weight = torch.ones(2, requires_grad=True)
+    optimiser = torch.optim.SGD([weight], lr=0.5)
+
+    def update(slope, x):
+        (weight * (x + slope)).sum().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    with pytest.warns(UserWarning, match="calls backward"):
+        run = compiled(partial(update, 1), 0.0)
+    assert weight.grad is None
+    run(3.0)
+    assert weight.tolist() == [-1, -1]
 
 
 def test_random_numbers_are_not_frozen():
