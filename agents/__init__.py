@@ -14,7 +14,7 @@ def load(run: str | Path) -> "Policy":
     """The policy of a run folder, on the CPU. Nothing that the run names is imported or executed."""
     from agents.core.loading import load_policy
 
-    return load_policy(Path(run))
+    return load_policy(Path(run).expanduser())
 
 
 def _check_not_shadowed() -> None:
@@ -30,5 +30,7 @@ def _check_not_shadowed() -> None:
 
 
 _check_not_shadowed()
-if sys.argv[:1] == ["-m"]:  # a command is starting: imports make a million objects, and no garbage worth looking for
-    gc.set_threshold(200_000)
+if sys.argv[:1] == ["-m"]:  # a command is about to spend a second on imports
+    gc.set_threshold(200_000)  # they make a million objects, and no garbage worth looking for
+    _report = sys.excepthook
+    sys.excepthook = lambda kind, *rest: None if kind is KeyboardInterrupt else _report(kind, *rest)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
 
-from agents.core.config import Episodes
+from agents.core.config import EpisodeCount
 from agents.study import folder as stored
 from agents.study.matchup import Matchup, agent_class, prepare
 from agents.study.trial import SIDES, Trial, run_trial
@@ -30,7 +30,7 @@ class CompareConfig:
     seeds: Annotated[int, Meta(ge=1, le=1000)] = 5  # Runs of each side. A verdict takes 4 or more.
     steps: Count | None = None  # The budget of both sides. Default: our agent's for the task.
     eval_every: Count | None = None  # Steps between evaluations. Default: about 25 times a run.
-    eval_episodes: Episodes | None = None  # In each evaluation. Default: 20.
+    eval_episodes: EpisodeCount | None = None  # In each evaluation. Default: 20.
     threshold: Finite | None = None  # The mean return that counts as solved. Default: the task's own.
     native: bool = True  # Train our side on the task's compiled twin where it has one.
     jobs: Count | None = None  # Trials at once. Default: one for each core.

@@ -10,7 +10,7 @@ import numpy as np
 import tyro
 from msgspec import Meta
 
-from agents.core.config import Episodes
+from agents.core.config import EpisodeCount
 from agents.core.evaluation import Evaluation, episode_cap, evaluate
 from agents.viewer.opening import RunFlags, open_run
 from runkit import cli
@@ -23,7 +23,7 @@ PYTHON_ENVS, NATIVE_ENVS = 20, 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Config(RunFlags):
-    episodes: Annotated[Episodes, tyro.conf.arg(aliases=["--eval-episodes"])] = 100  # How many to play.
+    episodes: Annotated[EpisodeCount, tyro.conf.arg(aliases=["--eval-episodes"])] = 100  # How many to play.
     eval_max_steps: Count | None = None  # Cut episodes here. Default: the task's limit, or 10,000.
     native: bool = False  # Use the task's compiled twin, where it has one, instead of Gymnasium's own environment.
     workers: Annotated[int, Meta(ge=0, le=1024)] = 0  # Processes that share the environments, if those are slow.

@@ -123,8 +123,8 @@ class PPO(Agent[PPOConfig]):
         if has_images(task):
             chosen |= {"lr": 2.5e-4, "epochs": 4, "batch_size": 256}
         chosen |= preset
-        if given.get("num_envs", chosen["num_envs"]) < chosen["num_envs"]:  # fewer environments, the same rollout
-            chosen["rollout_steps"] = chosen["rollout_steps"] * chosen["num_envs"] // given["num_envs"]
+        if "num_envs" in given:  # the rollout keeps its size, unless that would leave too little to look ahead
+            chosen["rollout_steps"] = max(chosen["rollout_steps"] * chosen["num_envs"] // given["num_envs"], 16)
         return chosen
 
     def restart(self) -> None:

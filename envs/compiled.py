@@ -51,6 +51,7 @@ class CompiledBatch:
         action = np.zeros(self.actions.width, self.actions.dtype)
         answers = (*out.obs, out.reward, out.terminated, out.truncated, *out.final_obs)
         self._arrays = (action, self.state, self.elapsed, self.rng, *answers)
+        self._step_all(np.zeros((0, 0), action.dtype), *self._arrays)  # steps nothing, but compiles before any timing
 
     def reset(self, seed: int) -> Step:
         self.rng[:, 0] = np.random.SeedSequence(derive_seed(seed, "env")).generate_state(self.num_envs, np.uint64)

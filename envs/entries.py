@@ -125,7 +125,7 @@ def _import(name: str, entry: str, stored_in: Path | None) -> ModuleType:
             hint = f"Palaestra's own package is named {parts[0]}: rename yours." if clash else "Is it installed?"
             raise UserError(f"Cannot load {entry}: there is no module {prefix} here or on Python's path. {hint}")
         if stored_in and any(_inside(Path(place), stored_in) for place in places):
-            raise UserError(f"The run {stored_in} names {entry}, which is code inside the run. That is never imported.")
+            raise UserError(f"The run {stored_in} names {entry}, which is code inside the run. To trust it, use --env.")
     return importlib.import_module(name)
 
 

@@ -124,3 +124,18 @@ def _explaining_missing_packages(recipe: Recipe, name: str) -> Iterator[None]:
         if retired or not_found or isinstance(error, gym.error.DependencyNotInstalled):
             raise UserError(f"Cannot make {name}: {error}") from None
         raise
+
+
+def refuse_running_statistics(env: Any) -> None:
+    """Such a wrapper's statistics would be missing from the saved policy, and would differ in evaluation."""
+    single, vector = gym.wrappers, gym.wrappers.vector
+    refused = (single.NormalizeObservation, single.NormalizeReward, vector.NormalizeObservation, vector.NormalizeReward)
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        if isinstance(env, refused):
+            raise UserError(
+                f"Remove the wrapper {type(env).__name__}: its statistics would not be saved with the policy, and "
+                "scores would be wrong. The agents normalise observations and rewards themselves."
+            )
+        env = env.env
+    for inner in env.envs if isinstance(env, gym.vector.SyncVectorEnv) else ():
+        refuse_running_statistics(inner)

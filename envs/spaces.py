@@ -43,6 +43,10 @@ class ObservationLayout:
     def zeros(self, *leading: int) -> Obs:
         return tuple(np.zeros((*leading, *part.shape), part.dtype) for part in self.parts)
 
+    def essence(self) -> list[Any]:
+        """What a policy depends on. It never reads the bounds of an observed vector, so those may differ."""
+        return [(part.path, part.shape if part.kind == "vector" else part.space) for part in self.parts]
+
 
 class ActionLayout:
     """An action is a row of `width` numbers: choices counted from 0, or reals in the environment's own units."""
@@ -63,6 +67,9 @@ class ActionLayout:
                 "Use Discrete, MultiDiscrete, MultiBinary or a Box of floats."
             )
         self.dtype = np.dtype(np.int64 if self.sizes else np.float32)
+
+    def essence(self) -> list[Any]:
+        return [self.sizes, self.low.tolist(), self.high.tolist()]
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """Rows [N, width] as a new array of N members of the space: offset by its start, or clipped to its bounds."""

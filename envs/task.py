@@ -39,7 +39,7 @@ class Task:
         self, source: Any, kwargs: dict[str, Any] | None = None, *, native: bool = True, stored_in: Path | None = None
     ) -> None:
         self.entry = self.id = self.reward_threshold = self.live_envs = None
-        self.kwargs, self.native = dict(kwargs or {}), False
+        self.source, self.kwargs, self.native = source, dict(kwargs or {}), False
         self._recipe: making.Recipe | None = None
         self._live: gym.Env | VectorEnv | None = None
         env = self._open(source, Path(stored_in) if stored_in else None)
@@ -97,6 +97,13 @@ class Task:
             )
         return env
 
+    def check_fits(self, observations: ObservationLayout, actions: ActionLayout) -> None:
+        """Refuse a policy that was made for other spaces."""
+        for kind, made_for in (("observations", observations), ("actions", actions)):
+            if made_for.essence() != getattr(self, kind).essence():
+                its, ours = (" ".join(str(layout.space).split()) for layout in (made_for, getattr(self, kind)))
+                raise UserError(f"The policy does not fit {self.name}: its {kind} are {its}, not {ours}.")
+
     def _open(self, source: Any, stored_in: Path | None) -> gym.Env | VectorEnv:
         """Note how to make the task, and return an environment to learn the rest from."""
         if isinstance(source, str):
@@ -144,6 +151,7 @@ class Task:
                 if not isinstance(getattr(env, attribute, None), gym.Space):
                     raise UserError(f"{self.name} must set self.{attribute} to one of gymnasium.spaces in __init__.")
             spaces = env.observation_space, env.action_space
+        making.refuse_running_statistics(env)
         self.observations, self.actions = ObservationLayout(spaces[0]), ActionLayout(spaces[1])
         if not isinstance(self._recipe, type | EnvSpec) and (registration := entries.registration_of(spec)):
             registered, self.kwargs = registration

@@ -29,11 +29,6 @@ def check_supported(env: VectorEnv) -> None:
     while isinstance(layer, VectorWrapper):
         if isinstance(layer, wrappers.DictInfoToList):
             raise UserError("A vector environment must give its info as a dict. Remove DictInfoToList.")
-        if isinstance(layer, wrappers.NormalizeObservation | wrappers.NormalizeReward):
-            raise UserError(
-                f"Remove the vector wrapper {type(layer).__name__}: its statistics would not be saved with the policy. "
-                "The agents have normalisation of their own."
-            )
         layer = layer.env
     same_step = _mode(env) is AutoresetMode.SAME_STEP
     if same_step and type(env) is not SyncVectorEnv and _resets_in_place(base):

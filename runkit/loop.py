@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,12 +11,12 @@ from typing import Any, Protocol
 from runkit import runs, signals
 from runkit.figures import draw_learning_curve
 from runkit.logs import EventLog, Row, write_table
-from runkit.progress import progress
+from runkit.progress import Report, progress
 from runkit.seeds import derive_seed
 from runkit.storage import State, write_json, write_state
 
 LOGGED_ROWS = 200  # over a whole run, so that neither memory nor logging time grows with its length
-CHECKPOINT_SECONDS = 20
+CHECKPOINT_SECONDS, SECONDS_BETWEEN_REPORTS = 20, 0.5
 TRAIN_SCORE, EVAL_SCORE = "rollout/ep_rew_mean", "eval/mean_reward"
 
 Show = Callable[[int, Callable[[], bool]], None]  # shows what was just evaluated, given the steps and "should I stop?"
@@ -43,7 +44,7 @@ class Learner(Protocol):
     steps: int
 
     def step(self, progress: float) -> None:
-        """One iteration. `progress` is the share of the budget already spent, for schedules."""
+        """One iteration. `progress` is a share that goes from 0 to 1 over the budget, for schedules."""
         ...
 
     def metrics(self) -> Row:
@@ -72,38 +73,44 @@ class Plan:
     checkpoint_every: int | None  # None: by the clock; 0: only at the end
     stop_at: float | None
     thrifty: bool = False  # skip evaluations that would take more steps than the training between them
+    conditions: str = ""  # scores are comparable while this stays the same
 
 
 @dataclass
 class Trainer:
-    SAVED = ("history", "train_seconds", "best", "paid_off_at")
+    SAVED = ("history", "train_seconds", "best", "scheduled_from", "unevaluated", "paid_off_at")
 
     learner: Learner
     history: list[Row] = field(default_factory=list)
     train_seconds: float = 0.0  # inside `learner.step` alone
-    best: State | None = None  # of the evaluated snapshots: {"snapshot", "score", "steps"}
+    best: State | None = None  # of the evaluated snapshots: {"snapshot", "steps", "score", "conditions"}
+    scheduled_from: int = 0  # the step at which schedules start
+    unevaluated: Row | None = None  # a row that waits for its evaluation, which a signal may put off
     paid_off_at: int = 0  # the step by which training has gone on for as long as the last evaluation did
     summary: dict[str, Any] = field(default_factory=dict)
 
     def run(self, plan: Plan, folder: Path | None, verbose: bool, show: Show | None = None) -> None:
         """Train until the plan is met or a signal arrives, and keep `folder` up to date."""
-        with signals.deferred() as received:
-            self._iterate(plan, folder, verbose, show, received)
-            if folder:  # before the final evaluation, which may be long or fail
-                self.write_checkpoint(folder)
-            self._summarise("finished" if self._done(plan) else "interrupted", plan)
+        with signals.deferred(), progress(self.learner.steps, plan.steps, verbose) as report:
+            with suppress(signals.Abandoned):
+                self._iterate(plan, folder, report, show)
+            self._save("interrupted", folder)  # before the final evaluation, which may be long or fail
+            with suppress(signals.Abandoned):
+                signals.give_way()
+                # On fresh seeds, since the ones that chose the best snapshot flatter it.
+                score = self.learner.score(self.kept(), derive_seed(plan.seed, "final"), final=True)
+                self.summary |= {"status": "finished"} | score.summary()
+                if show and not any(EVAL_SCORE in row for row in self.history):
+                    show(self.learner.steps, signals.pending)
             if folder:
-                self._write_results(folder)
+                write_json(folder / runs.SUMMARY, self.summary)
                 self._draw(folder, plan)
-            if show and not plan.eval_every and not received:
-                show(self.learner.steps, lambda: bool(received))
 
     def export(self, plan: Plan, folder: Path) -> None:
         """Write all that `run` would have."""
-        if not self.summary:
-            self._summarise("interrupted", plan)
-        self.write_checkpoint(folder)
-        self._write_results(folder)
+        if self.summary.get("steps") != self.learner.steps:
+            self._save("interrupted", None)
+        self._write(folder)
         EventLog(folder, self.history)
         self._draw(folder, plan)
 
@@ -122,7 +129,78 @@ class Trainer:
         vars(self).update({name: state[name] for name in self.SAVED})
         self.learner.load_state_dict(state["learner"])
 
-    def _write_results(self, folder: Path) -> None:
+    def _iterate(self, plan: Plan, folder: Path | None, report: Report, show: Show | None) -> None:
+        learner, events = self.learner, EventLog(folder, self.history) if folder else None
+        log_every = math.ceil(plan.steps / LOGGED_ROWS)
+        saved = shown = time.perf_counter()
+
+        def log(row: Row) -> None:
+            self.history.append(row)
+            if events:
+                events.add([row])
+            report(learner.steps, self._describe(row), EVAL_SCORE in row)
+
+        if self.best and self.best["conditions"] != plan.conditions:
+            self.best |= {"score": self._score(self.kept(), plan).mean, "conditions": plan.conditions}
+        while True:
+            signals.give_way()
+            if self.unevaluated:
+                report(learner.steps, self._describe(self.unevaluated) + "  evaluating", False)
+                log(self.unevaluated | self._evaluate(plan))
+                self.unevaluated = None
+                if show:
+                    show(learner.steps, signals.pending)
+            if learner.steps >= plan.steps or self.reached(plan.stop_at):
+                return
+
+            before, started = learner.steps, time.perf_counter()
+            learner.step((before - self.scheduled_from) / (plan.steps - self.scheduled_from))
+            now = time.perf_counter()
+            self.train_seconds += now - started
+
+            last, due = learner.steps >= plan.steps, _crossed(plan.eval_every, before, learner.steps)
+            if last or due or _crossed(log_every, before, learner.steps):
+                row, shown = self._row(), now
+                # While no episode has ended, an evaluation would run to its cap.
+                affordable = not plan.thrifty or (TRAIN_SCORE in row and learner.steps >= self.paid_off_at)
+                if (last and self.best) or ((due or (last and plan.eval_every)) and affordable):
+                    self.unevaluated = row
+                else:
+                    log(row)
+            elif now - shown > SECONDS_BETWEEN_REPORTS:
+                report(learner.steps, self._describe(self._row()), False)
+                shown = now
+
+            every = plan.checkpoint_every
+            if now - saved > CHECKPOINT_SECONDS if every is None else _crossed(every, before, learner.steps):
+                self._save("running", folder)
+                saved = time.perf_counter()
+
+    def _row(self) -> Row:
+        steps, seconds = self.learner.steps, self.train_seconds
+        return {"steps": steps, "time/train_seconds": seconds, "time/fps": steps / seconds} | self.learner.metrics()
+
+    def _score(self, snapshot: State, plan: Plan) -> Score:
+        return self.learner.score(snapshot, derive_seed(plan.seed, "evaluation"), final=False)
+
+    def _evaluate(self, plan: Plan) -> Row:
+        snapshot, steps = self.learner.snapshot(), self.learner.steps
+        score = self._score(snapshot, plan)
+        self.paid_off_at = steps + score.steps
+        if self.best is None or score.mean >= self.best["score"]:
+            self.best = {"snapshot": snapshot, "steps": steps, "score": score.mean, "conditions": plan.conditions}
+        return score.metrics()
+
+    def _save(self, status: str, folder: Path | None) -> None:
+        steps = self.learner.steps
+        self.summary = {"status": status, "steps": steps, "train_seconds": self.train_seconds}
+        self.summary["policy_steps"] = self.best["steps"] if self.best else steps
+        self.summary |= {"eval_mean": None, "eval_std": None, "eval_episodes": 0}
+        if folder:
+            self._write(folder)
+
+    def _write(self, folder: Path) -> None:
+        self.write_checkpoint(folder)
         write_state(folder / runs.POLICY, self.kept())
         write_table(folder, self.history)
         write_json(folder / runs.SUMMARY, self.summary)
@@ -130,71 +208,6 @@ class Trainer:
     def _draw(self, folder: Path, plan: Plan) -> None:
         curves = {EVAL_SCORE: "evaluation", TRAIN_SCORE: "training, last 100 episodes"}
         draw_learning_curve(folder / runs.CURVE, plan.title, self.history, curves, "mean return")
-
-    def _done(self, plan: Plan) -> bool:
-        return self.learner.steps >= plan.steps or self.reached(plan.stop_at)
-
-    def _iterate(self, plan: Plan, folder: Path | None, verbose: bool, show: Show | None, received: list[int]) -> None:
-        learner, events = self.learner, EventLog(folder, self.history) if folder else None
-        log_every = math.ceil(plan.steps / LOGGED_ROWS)
-        saved = shown = time.perf_counter()
-        with progress(learner.steps, plan.steps, verbose) as report:
-            while not received and not self._done(plan):
-                before, started = learner.steps, time.perf_counter()
-                learner.step(before / plan.steps)
-                now = time.perf_counter()
-                self.train_seconds += now - started
-
-                last = learner.steps >= plan.steps
-                due = _crossed(plan.eval_every, before, learner.steps) and not (
-                    plan.thrifty and learner.steps < self.paid_off_at
-                )
-                evaluating = due or (last and plan.eval_every > 0)
-                if last or evaluating or _crossed(log_every, before, learner.steps):
-                    row = self._row() | (self._evaluate(plan) if evaluating else {})
-                    self.history.append(row)
-                    if events:
-                        events.add([row])
-                    report(learner.steps, self._describe(row), evaluating)
-                    shown = now
-                    if evaluating and show:
-                        show(learner.steps, lambda: bool(received))
-                elif verbose and now - shown > 0.5:
-                    report(learner.steps, self._describe(self._row()), False)
-                    shown = now
-
-                if plan.checkpoint_every is None:
-                    saving = now - saved > CHECKPOINT_SECONDS
-                else:
-                    saving = _crossed(plan.checkpoint_every, before, learner.steps)
-                if folder and saving:
-                    self._summarise("running", plan)
-                    self.write_checkpoint(folder)
-                    self._write_results(folder)
-                    saved = time.perf_counter()
-
-    def _row(self) -> Row:
-        steps, seconds = self.learner.steps, self.train_seconds
-        return {"steps": steps, "time/train_seconds": seconds, "time/fps": steps / seconds} | self.learner.metrics()
-
-    def _evaluate(self, plan: Plan) -> Row:
-        snapshot = self.learner.snapshot()
-        score = self.learner.score(snapshot, derive_seed(plan.seed, "evaluation"), final=False)
-        self.paid_off_at = self.learner.steps + score.steps
-        if self.best is None or score.mean >= self.best["score"]:
-            self.best = {"snapshot": snapshot, "score": score.mean, "steps": self.learner.steps}
-        return score.metrics()
-
-    def _summarise(self, status: str, plan: Plan) -> None:
-        """A finished run is scored on fresh seeds, since the ones that chose the best snapshot flatter it."""
-        if not plan.eval_every:
-            self.best = None
-        steps = self.learner.steps
-        self.summary = {"status": status, "steps": steps, "train_seconds": self.train_seconds}
-        self.summary["policy_steps"] = self.best["steps"] if self.best else steps
-        self.summary |= {"eval_mean": None, "eval_std": None, "eval_episodes": 0}
-        if status == "finished":
-            self.summary |= self.learner.score(self.kept(), derive_seed(plan.seed, "final"), final=True).summary()
 
     def _describe(self, row: Row) -> str:
         evaluated = next((past for past in reversed(self.history) if EVAL_SCORE in past), {})

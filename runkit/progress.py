@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 Report = Callable[
     [int, str, bool], None
@@ -35,6 +35,7 @@ def progress(done: int, total: int, visible: bool) -> Iterator[Report]:
             nonlocal printed
             if notable or time.monotonic() - printed > SECONDS_BETWEEN_LINES:
                 printed = time.monotonic()
-                print(f"{steps:>{len(f'{total:,}')},}/{total:,} steps  {text}", flush=True)
+                with suppress(OSError):  # that nobody reads the log any more is no reason to lose the run
+                    print(f"{steps:>{len(f'{total:,}')},}/{total:,} steps  {text}", flush=True)
 
         yield line

@@ -1,11 +1,12 @@
 """Run folders: finding, claiming and locking them. runs/README.md describes what they hold."""
 
+import hashlib
 import itertools
 import platform
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,33 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+class Claims:
+    """The folders that hold one learner's run, each for as long as nobody else has written to it."""
+
+    def __init__(self) -> None:
+        self.digests: dict[Path, bytes | None] = {}
+
+    def adopt(self, folder: Path) -> None:
+        self.digests[folder.resolve()] = _checkpoint_digest(folder)
+
+    @contextmanager
+    def writing(self, folder: Path) -> Iterator[None]:
+        with locked(folder):
+            ours = self.digests.get(folder.resolve())
+            if ours is None or ours != _checkpoint_digest(folder):
+                check_free(folder)
+            try:
+                yield
+            finally:
+                self.adopt(folder)
+
+
+def _checkpoint_digest(folder: Path) -> bytes | None:
+    with suppress(OSError), (folder / CHECKPOINT).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+    return None
 
 
 def write_config(folder: Path, command: str, settings: dict[str, Any]) -> None:

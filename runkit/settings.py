@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 import numpy as np
@@ -39,20 +39,22 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
         if where is None:
             raise UserError(str(error)) from None
         problem, name = where.groups()
+        if "enum" in problem:
+            problem = f"Choose from {', '.join(get_args(get_type_hints(cls)[name]))}"
         raise UserError(f"{name} cannot be {values[name]!r}. {problem.replace('`', '')}.") from None
 
 
 def read_settings(path: str | Path) -> dict[str, Any]:
     """The settings in a TOML, YAML or JSON file, or in a run's config.json. Names may be spelt as flags are."""
-    import yaml
+    from ruamel.yaml import YAML, YAMLError  # YAML 1.2, in which 1e-3 is a number
 
-    parsers: dict[str, Any] = {".toml": tomllib.loads, ".json": json.loads, ".yaml": yaml.safe_load}
+    parsers: dict[str, Any] = {".toml": tomllib.loads, ".json": json.loads, ".yaml": YAML(typ="safe").load}
     parse = parsers.get(Path(path).suffix.lower().replace(".yml", ".yaml"))
     if parse is None:
         raise UserError(f"The settings file {path} must end in .toml, .yaml or .json.")
     try:
         document = parse(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, yaml.YAMLError) as error:
+    except (OSError, ValueError, YAMLError) as error:
         raise UserError(f"Cannot read the settings file {path}: {error}") from None
     if not isinstance(document, dict):
         raise UserError(f"The settings file {path} must hold names with values, such as a number for steps.")

@@ -1,20 +1,19 @@
 """What surrounds every algorithm: its settings, its environments, `learn`, `save` and `predict`."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from agents.core.config import AgentConfig, preset, resumed_settings
-from agents.core.evaluation import Act, Evaluation, episode_cap, evaluate
-from agents.core.loading import load_task
-from envs.batch import BatchEnv
+from agents.core.config import AgentConfig
+from agents.core.evaluation import Evaluation
+from agents.core.examiner import Examiner
+from agents.core.resolving import for_new_run, for_resumed_run
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
@@ -29,8 +28,7 @@ if TYPE_CHECKING:
 
 Config = TypeVar("Config", bound=AgentConfig)
 
-EVALUATIONS, EVALUATIONS_TO_STOP_EARLY = 20, 50  # in a run
-FEWEST_EPISODES, MOST_EPISODES = 20, 100  # in an evaluation, unless the user says
+PLACES = ("config", "resume", "out")  # settings that say where things are, and are no part of the run itself
 
 
 class Agent(ABC, Generic[Config]):
@@ -49,29 +47,25 @@ class Agent(ABC, Generic[Config]):
         settings = (read_settings(settings["config"]) if settings.get("config") else {}) | settings
         if env is None:
             env = settings.get("env")
-        given = {name: value for name, value in settings.items() if name not in ("env", "config", "resume", "out")}
-        resume, out = settings.get("resume"), settings.get("out")
-        self.folder = Path(resume or out or "").expanduser() if resume or out else None
-        self.steps = 0
-        self.trainer = Trainer(self)
-        if resume and self.folder:
-            if out and Path(out).resolve() != self.folder.resolve():
-                raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder first.")
-            self.task, self.config = self._stored(self.folder, env, given)
+        given = {name: value for name, value in settings.items() if name not in ("env", *PLACES)}
+        resume, out = (Path(path).expanduser() if (path := settings.get(name)) else None for name in ("resume", "out"))
+        self.folder, self.steps = resume or out, 0
+        self.trainer, self._claims = Trainer(self), runs.Claims()
+        if resume and out and out.resolve() != resume.resolve():
+            raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder first.")
+        if resume:
+            self.task, self.config = for_resumed_run(type(self), resume, env, given)
         else:
-            if self.folder:
-                runs.check_free(self.folder)
-            self.task, self.config = self._fresh(env, given)
-        self._eval_task = self.task if eval_env is None else Task(eval_env, native=self.config.native)
-        self._shares_envs = eval_env is None and self.task.live_envs is not None
-        self._own_folders = {self.folder.resolve()} if resume and self.folder else set()
-        self._plan()
-        self._open = ExitStack()
-        self.envs = self._batch(self.task, self.config.num_envs)
+            self.task, self.config = for_new_run(type(self), env, given)
+            if out:
+                runs.check_free(out)
+        self._examiner = Examiner(self.task, self.config, eval_env)
+        self.envs = self.task.batch(self.config.num_envs, self.config.workers)
         self.build()
         self.best = copy.deepcopy(self.policy)  # after `learn`, the policy that is scored, saved and asked to predict
-        if resume and self.folder:
-            self._restore(self.folder, given)
+        self._greedy = self.best.player(self.hardware)
+        if resume:
+            self._restore(resume, given)
 
     @classmethod
     @abstractmethod
@@ -99,16 +93,17 @@ class Agent(ABC, Generic[Config]):
     def load_state_dict(self, state: State) -> None: ...
 
     def learn(self, steps: int | None = None, *, verbose: bool = False) -> Self:
-        """Train for `steps` more steps, or to the end of the budget. With `out` set, the run is saved as it goes."""
+        """Train to the end of the budget, or for `steps` more steps, over which the schedules then run afresh.
+
+        With `out` set, the run is saved as it goes.
+        """
         if steps is not None:
             self._extend(self.steps + build(self.config_class, {"steps": steps}).steps)
-        if self._shares_envs and self.steps:
-            self.restart()
+            self.trainer.scheduled_from = self.steps
         with ExitStack() as stack:
             stack.enter_context(self.hardware.active())
             if self.folder:
-                stack.enter_context(runs.locked(self.folder))
-                self._claim(self.folder)
+                stack.enter_context(self._writing(self.folder))
             show = None
             if self.config.render:
                 from agents.viewer.preview import preview
@@ -124,8 +119,7 @@ class Agent(ABC, Generic[Config]):
         """Write a whole run folder, which can be loaded, watched and resumed. Another run is never overwritten."""
         folder = Path(folder).expanduser()
         try:
-            with runs.locked(folder):
-                self._claim(folder)
+            with self._writing(folder):
                 self.trainer.export(self._plan(), folder)
         except runs.FolderTaken as error:
             spare = self.save(runs.unused_folder(folder.resolve()))
@@ -143,74 +137,31 @@ class Agent(ABC, Generic[Config]):
 
     def close(self) -> None:
         """Close the environments that the agent made, and their workers."""
-        self._open.close()
+        self.envs.close()
+        self._examiner.close()
 
     def snapshot(self) -> State:
         return self.policy.snapshot()
 
     def score(self, snapshot: State, seed: int, final: bool) -> Evaluation:
+        examiner = self._examiner
         self.best.restore(snapshot)
-        cap = episode_cap(self._eval_task, self.config.eval_max_steps)
-        return evaluate(self._greedy, self._eval_envs, self._eval_episodes(final), seed, cap)
-
-    @cached_property
-    def _greedy(self) -> Act:
-        return self.best.player(self.hardware)
-
-    def _eval_episodes(self, final: bool) -> int:
-        if self.config.eval_episodes or self._eval_task.native:
-            return self.config.eval_episodes or MOST_EPISODES
-        # A Python environment may be slow, so the final score takes about as many steps as training did, at most.
-        length = self.trainer.history[-1].get("rollout/ep_len_mean") if final and self.trainer.history else None
-        return min(max(int(self.steps / length), FEWEST_EPISODES), MOST_EPISODES) if length else FEWEST_EPISODES
-
-    @cached_property
-    def _eval_envs(self) -> BatchEnv:
-        task = self._eval_task
-        if self._shares_envs:
-            return self.envs
-        widest = 1000 if task.native else self.config.num_envs
-        return self._batch(task, task.live_envs or min(self._eval_episodes(final=False), widest))
-
-    def _batch(self, task: Task, count: int) -> BatchEnv:
-        envs = task.batch(count, self.config.workers)
-        self._open.callback(envs.close)
-        return envs
-
-    def _fresh(self, env: Any, given: dict[str, Any]) -> tuple[Task, Config]:
-        asked = build(self.config_class, given)
-        if env is None:
-            raise UserError("Name an environment, as in --env CartPole-v1. `python -m envs` lists them.")
-        task = Task(env, asked.env_kwargs, native=asked.native)
-        given = ({"num_envs": task.live_envs} if task.live_envs else {}) | {
-            name: getattr(asked, name) for name in given
-        }
-        stored_env = {"env": task.entry, "env_kwargs": task.kwargs, "native": task.native}
-        return task, build(self.config_class, self.defaults(task, preset(self.name, task), given) | given | stored_env)
-
-    def _stored(self, folder: Path, env: Any, given: dict[str, Any]) -> tuple[Task, Config]:
-        document = runs.read_config(folder)
-        if document["command"] != self.name:
-            raise UserError(f"{folder} is a run of {document['command']}, not of {self.name}.")
-        stored = document["settings"]
-        if stored.get("env") and isinstance(env, str):
-            given = given | {"env": env}
-        kwargs = None if stored.get("env") else given.pop("env_kwargs", None)
-        config = build(self.config_class, resumed_settings(self.config_class, stored, given))
-        return load_task(folder, env, kwargs, config.native), config
+        episodes = examiner.final_episodes(self.trainer.history[-1]) if final else examiner.episodes
+        try:
+            return examiner.score(self._greedy, episodes, seed)
+        finally:
+            if examiner.borrows:
+                self.restart()
 
     def _restore(self, folder: Path, given: dict[str, Any]) -> None:
+        self._claims.adopt(folder)
         state = read_state(folder / runs.CHECKPOINT)
         try:
             self.trainer.load_state_dict(state)
             self.best.restore(self.trainer.kept())
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"{folder / runs.CHECKPOINT} does not fit the run's settings and task: {error!r}") from None
-        if (
-            "steps" in given
-            and self.config.steps < self.steps
-            and self.config.steps != runs.read_config(folder)["settings"]["steps"]
-        ):
+        if runs.read_config(folder)["settings"].get("steps") != self.config.steps < self.steps:
             raise UserError(f"The run has already taken {self.steps:,} steps. --steps is the total, so give more.")
         if "steps" in given and "stop_at" not in given:
             self._extend(self.config.steps)
@@ -220,28 +171,23 @@ class Agent(ABC, Generic[Config]):
         stop_at = None if self.trainer.reached(self.config.stop_at) else self.config.stop_at
         self.config = replace(self.config, steps=budget, stop_at=stop_at)
 
-    def _claim(self, folder: Path) -> None:
-        if folder.resolve() not in self._own_folders:
-            runs.check_free(folder)
+    @contextmanager
+    def _writing(self, folder: Path) -> Iterator[None]:
+        with self._claims.writing(folder):
             self.trainer.write_checkpoint(folder)  # first, so that every run with a config can be resumed
-        self._own_folders.add(folder.resolve())
-        settings = asdict(self.config)
-        runs.write_config(
-            folder, self.name, {k: v for k, v in settings.items() if k not in ("out", "resume", "config")}
-        )
+            settings = {name: value for name, value in asdict(self.config).items() if name not in PLACES}
+            runs.write_config(folder, self.name, settings)
+            yield
 
     def _plan(self) -> Plan:
-        config, every = self.config, self.config.eval_every
-        if self._shares_envs and (every or config.stop_at is not None or config.render):
-            raise UserError(
-                "Evaluating during training needs environments of its own, and a ready-made one cannot be copied. "
-                "Pass its id, its class or a function that makes one, or pass a second one as eval_env."
-            )
-        if every == 0 and config.stop_at is not None:
-            raise UserError("--stop-at is checked at each evaluation, so it cannot go with --eval-every 0.")
-        if every is None:
-            count = EVALUATIONS if config.stop_at is None else EVALUATIONS_TO_STOP_EARLY
-            every = 0 if self._shares_envs else math.ceil(config.steps / count)
-        title = f"{self.name.upper()} on {self.task.name}"
-        thrifty = config.eval_every is None and not self._eval_task.native
-        return Plan(title, config.seed, config.steps, every, config.checkpoint_every, config.stop_at, thrifty)
+        config, examiner = self.config, self._examiner
+        return Plan(
+            title=f"{self.name.upper()} on {self.task.name}",
+            seed=config.seed,
+            steps=config.steps,
+            eval_every=examiner.interval(config),
+            checkpoint_every=config.checkpoint_every,
+            stop_at=config.stop_at,
+            thrifty=examiner.thrifty,
+            conditions=examiner.conditions,
+        )

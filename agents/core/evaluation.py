@@ -9,6 +9,7 @@ import numpy as np
 from agents.core.inputs import Inputs, inputs_of
 from envs.batch import BatchEnv
 from envs.task import Task
+from runkit import signals
 from runkit.logs import Row
 from runkit.seeds import derive_seed
 
@@ -45,7 +46,8 @@ class Evaluation:
 
 
 def describe(summary: dict[str, Any]) -> str:
-    text = f"{summary['eval_mean']:.5g} +/- {summary['eval_std']:.3g} over {summary['eval_episodes']} episodes"
+    text = f"{summary['eval_mean']:.5g} +/- {summary['eval_std']:.3g} over {summary['eval_episodes']} episode"
+    text += "s" * (summary["eval_episodes"] > 1)
     if summary["eval_capped"]:
         text += f" ({summary['eval_capped']} never ended and were stopped at the cap; see --eval-max-steps)"
     return text
@@ -63,6 +65,7 @@ def evaluate(act: Act, envs: BatchEnv, episodes: int, seed: int, cap: int) -> Ev
         playing = np.ones(len(totals), bool)
         step = envs.reset(derive_seed(seed, "round", start))
         for _ in range(cap):
+            signals.give_way()
             step = envs.step(act(inputs_of(step)))
             totals += step.reward[: len(totals)] * playing
             counts += playing

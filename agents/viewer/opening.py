@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 from agents.core.loading import load_policy, load_task
-from envs.spaces import ActionLayout, ObservationLayout
 from envs.task import Task
 from runkit import runs
-from runkit.errors import UserError
 from runkit.settings import Natural
 
 if TYPE_CHECKING:
@@ -36,16 +34,5 @@ def open_run(flags: RunFlags, native: bool = False) -> tuple[Path, "Policy", Tas
     stored = settings.get("env_kwargs") if flags.env in (None, settings.get("env")) else None
     task = load_task(folder, flags.env, (stored if isinstance(stored, dict) else {}) | flags.env_kwargs, native)
     policy = load_policy(folder)
-    for kind in ("observations", "actions"):
-        trained, given = getattr(policy, kind), getattr(task, kind)
-        if _essence(trained) != _essence(given):
-            ours, theirs = (" ".join(str(layout.space).split()) for layout in (trained, given))
-            raise UserError(f"The policy in {folder} does not fit {task.name}: its {kind} are {ours}, not {theirs}.")
+    task.check_fits(policy.observations, policy.actions)
     return folder, policy, task
-
-
-def _essence(layout: ObservationLayout | ActionLayout) -> list[Any]:
-    """What a policy depends on. It never reads the bounds of an observed vector, so those may differ."""
-    if isinstance(layout, ActionLayout):
-        return [layout.sizes, layout.low.tolist(), layout.high.tolist()]
-    return [(part.path, part.shape if part.kind == "vector" else part.space) for part in layout.parts]

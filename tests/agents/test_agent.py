@@ -14,7 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import agents
-from agents.core.config import PRESETS
+from agents.core.resolving import PRESETS
 from agents.ppo import PPO
 from runkit.errors import UserError
 from runkit.settings import read_settings

@@ -1,0 +1,57 @@
+"""From what a user gave to a task and its full settings, for a new run or a resumed one."""
+
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agents.core.loading import load_task
+from envs.task import Task
+from runkit import runs
+from runkit.errors import UserError
+from runkit.settings import build
+
+if TYPE_CHECKING:
+    from agents.core.agent import Agent, Config
+
+PRESETS = Path(__file__).parents[1] / "presets.toml"
+
+# What may change when a run is resumed: none of it alters the algorithm.
+CHANGEABLE = (
+    *("steps", "stop_at", "eval_every", "eval_episodes", "eval_max_steps", "checkpoint_every"),
+    *("render", "workers", "device", "threads", "compile"),
+)
+
+
+def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -> "tuple[Task, Config]":
+    """Later wins: the agent's defaults, the task's preset, what was given."""
+    asked = build(agent.config_class, given)
+    if env is None:
+        raise UserError("Name an environment, as in --env CartPole-v1. `python -m envs` lists them.")
+    task = Task(env, asked.env_kwargs, native=asked.native)
+    given = {name: getattr(asked, name) for name in given}
+    if task.live_envs:
+        given.setdefault("num_envs", task.live_envs)
+    preset = tomllib.loads(PRESETS.read_text(encoding="utf-8")).get(agent.name, {}).get(task.id, {})
+    facts = {"env": task.entry, "env_kwargs": task.kwargs, "native": task.native}
+    return task, build(agent.config_class, agent.defaults(task, preset, given) | given | facts)
+
+
+def for_resumed_run(
+    agent: "type[Agent[Config]]", folder: Path, env: Any, given: dict[str, Any]
+) -> "tuple[Task, Config]":
+    """The run's own settings, with the changes that resuming allows."""
+    document = runs.read_config(folder)
+    if document["command"] != agent.name:
+        raise UserError(f"{folder} is a run of {document['command']}, not of {agent.name}.")
+    before, given = build(agent.config_class, document["settings"]), dict(given)
+    task = load_task(folder, env, given.pop("env_kwargs", None), before.native)
+    if before.env is not None:
+        given |= {"env": task.entry, "env_kwargs": task.kwargs}
+    after = build(agent.config_class, document["settings"] | given)
+    for name in given:
+        if name not in CHANGEABLE and getattr(before, name) != getattr(after, name):
+            raise UserError(
+                f"A resumed run keeps its settings, and its {name} is {getattr(before, name)!r}. "
+                f"Only these may change: {', '.join(CHANGEABLE)}."
+            )
+    return task, after
