@@ -231,7 +231,7 @@ def test_predict_names_bad_input(observation, mask, message):
         ({"lr": float("nan")}, "lr cannot be nan"),
         ({"steps": 0}, "steps cannot be 0"),
         ({"hidden": [64, 0]}, "hidden cannot be"),
-        ({"objective": "both"}, "objective cannot be"),
+        ({"objective": "both"}, "objective cannot be .*Choose from clip, penalty"),
         ({"n_epochs": 3}, "Did you mean epochs"),
         ({"rollout_steps": 10**10}, "GiB"),
         ({"num_envs": 10**7}, "num_envs cannot be"),
@@ -282,3 +282,34 @@ def test_a_runs_config_repeats_it(tmp_path):
 def test_presets_apply(task):
     preset, config = read_settings(PRESETS)["ppo"][task], PPO(task, compile=False).config
     assert config.native and {name: getattr(config, name) for name in preset} == preset
+
+
+def test_each_call_of_learn_runs_the_schedule_afresh():
+    history = small(Echo, lr=0.1).learn(64).learn(64).trainer.history
+    assert [row["train/learning_rate"] for row in history] == [0.1, 0.05, 0.1, 0.05]
+
+
+def test_an_endless_task_is_evaluated_only_at_the_end():
+    agent = small(partial(Counter, 1000, "never"), eval_every=None, eval_episodes=None, eval_max_steps=50).learn(64)
+    assert not any("eval/mean_reward" in row for row in agent.trainer.history)
+    assert (agent.summary["eval_episodes"], agent.summary["eval_capped"]) == (8, 8)
+
+
+def test_an_evaluation_environment_must_fit_and_be_another():
+    with pytest.raises(UserError, match="does not fit MountainCarContinuous"):
+        PPO("MountainCar-v0", eval_env="MountainCarContinuous-v0")
+    env = Echo()
+    with pytest.raises(UserError, match="environments of its own"):
+        PPO(env, eval_env=env, eval_every=100)
+
+
+@pytest.mark.parametrize("wrapper", [gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward])
+def test_wrappers_that_keep_statistics_are_refused(wrapper):
+    for source in (lambda: wrapper(Echo()), SyncVectorEnv([lambda: wrapper(Echo())])):
+        with pytest.raises(UserError, match=f"Remove the wrapper {wrapper.__name__}"):
+            PPO(source)
+
+
+def test_yaml_reads_exponents_as_numbers(tmp_path):
+    (tmp_path / "a.yaml").write_text("env_kwargs: {g: 1e1}")
+    assert read_settings(tmp_path / "a.yaml") == {"env_kwargs": {"g": 10.0}}
