@@ -41,9 +41,9 @@ def _compare(op: str, out: Node, a: Node, b: Operand) -> Node:
     """torch's promotion: a float beats an integer, and among equals a tensor with axes decides."""
     dtypes = [(x.dtype.kind == "f", bool(x.shape), x.dtype.itemsize, x.dtype) for x in (a, b) if isinstance(x, Node)]
     dtype = max(dtypes)[-1]
-    if dtype.kind != "f":
-        dtype = np.dtype(np.float32) if isinstance(b, float) else ex.INT
-    return apply(op, dtype, a, b)
+    if dtype.kind != "f" and isinstance(b, float):
+        dtype = np.dtype(np.float32)
+    return apply(op, ex.INT if dtype == ex.BOOL else dtype, a, b)
 
 
 def _scaled(out: Node, x: Operand, alpha: float) -> Operand:

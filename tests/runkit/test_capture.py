@@ -39,6 +39,10 @@ def with_gradients(function):
     return both
 
 
+def narrow_features():
+    return llvm.FeatureMap({name: on and not name.startswith("avx512") for name, on in program._features().items()})
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
@@ -93,8 +97,7 @@ def test_a_network_of_any_shape(sizes, wide_registers):
     batch, inputs, hidden, outputs = sizes
     torch.manual_seed(0)
     net = nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, outputs))
-    features = program._features()
-    narrow = type(features)({name: on and not name.startswith("avx512") for name, on in features.items()})
+    features, narrow = program._features(), narrow_features()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(program, "_features", lambda: features if wide_registers else narrow)
         gradients = lambda x: torch.autograd.grad(net(x).square().sum(), list(net.parameters()))  # noqa: E731
@@ -151,7 +154,9 @@ ODD_FORMS = {
 
 
 @pytest.mark.parametrize("name", ODD_FORMS)
-def test_odd_forms(name):
+def test_odd_forms(name, monkeypatch):
+    features = narrow_features()  # AVX-512 converts to bytes properly even where LLVM does not promise to
+    monkeypatch.setattr(program, "_features", lambda: features)
     assert_agrees(lambda x: (ODD_FORMS[name](x),), normal(3, 40))
 
 
@@ -247,6 +252,7 @@ UNCAPTURABLE = {
     "assigning data": lambda x, state: setattr(state, "data", state + x) or state * 1,
     "many in place": lambda x, state: (torch._foreach_add_([state], [x]), state)[1],
     "softmax of one number": lambda x, state: x[1].softmax(0),
+    "bytes against a negative number": lambda x, state: x.to(torch.uint8) <= -1,
     "negated bytes": lambda x, state: -x.to(torch.uint8),
 }
 
