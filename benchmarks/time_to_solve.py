@@ -46,9 +46,7 @@ def main() -> None:
         ),
     )
     said = "says" if "Compiling" in first.output else "does not say"
-    print(
-        f"\nEmpty caches: {first.seconds:.1f} s, and it {said} that it is compiling. Again: {second.seconds:.1f} s."
-    )
+    print(f"\nEmpty caches: {first.seconds:.1f} s, and it {said} that it is compiling. Again: {second.seconds:.1f} s.")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ class Policy(nn.Module):
         self.critic = MLP(self.encoder.size, hidden, 1, activation)
         self.register_buffer("value_scale", torch.ones(()))
         self.rng = np.random.default_rng()  # for `predict` alone; replace it to make sampled actions repeat
+        self.eval()  # for good: dropout or batch statistics would make acting and learning see different policies
 
     def forward(self, *inputs: Tensor) -> tuple[Distribution, Tensor]:
         """The distribution over actions and the value, for each row."""

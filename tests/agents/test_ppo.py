@@ -131,6 +131,16 @@ def test_bounded_actions_are_stored_as_drawn_and_learned(low, high):
     assert actions[:, 0] == pytest.approx(best, abs=0.05 * (high - low))
 
 
+def test_dropout_and_batch_norm_leave_the_policy_one_policy(monkeypatch):
+    def noisy(size):
+        return torch.nn.Sequential(torch.nn.BatchNorm1d(size), torch.nn.Dropout())
+
+    monkeypatch.setattr("agents.core.encoders.Normaliser", type("Noisy", (), {"__new__": lambda _, size: noisy(size)}))
+    agent = small("Pendulum-v1", epochs=1, batch_size=32, compile=False).learn(32)
+    assert agent.metrics()["train/approx_kl"] == pytest.approx(0, abs=1e-7)
+    assert len({agent.predict([1, 0, 3], deterministic=True)[0].item() for _ in range(10)}) == 1
+
+
 def images(*shape):
     return spaces.Box(0, 255, shape, np.uint8), (np.zeros(shape, np.uint8), np.full(shape, 200, np.uint8))
 
