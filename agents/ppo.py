@@ -124,7 +124,7 @@ class PPO(Agent[PPOConfig]):
             chosen |= {"lr": 2.5e-4, "epochs": 4, "batch_size": 256}
         chosen |= preset
         if "num_envs" in given:  # the rollout keeps its size, unless that would leave too little to look ahead
-            chosen["rollout_steps"] = max(chosen["rollout_steps"] * chosen["num_envs"] // given["num_envs"], 16)
+            chosen["rollout_steps"] = max(chosen["rollout_steps"] * chosen["num_envs"] // given["num_envs"], 32)
         return chosen
 
     def restart(self) -> None:

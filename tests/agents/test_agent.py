@@ -133,7 +133,7 @@ def test_stop_at():
 
 def test_a_tiny_budget_reports_the_true_count():
     agent = PPO("CartPole-v1").learn(100)
-    assert agent.summary["steps"] == 256
+    assert agent.summary["steps"] == 1024
     assert agent.trainer.history[0]["train/learning_rate"] == agent.config.lr
 
 

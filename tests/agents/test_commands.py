@@ -20,7 +20,7 @@ def test_the_main_job(tmp_path):
     assert done.returncode == 0 and json.loads((folder / "summary.json").read_text())["eval_mean"] >= 475
     ending = "\n".join(done.stdout.splitlines()[-7:])
     assert "Score: " in ending and f"python -m agents.watch {folder.relative_to(tmp_path)}" in ending
-    assert "\x1b" not in done.stdout and "100,096/100,000 steps" in done.stdout
+    assert "\x1b" not in done.stdout and "100,352/100,000 steps" in done.stdout
 
 
 def test_a_terminal_gets_a_bar(tmp_path):
@@ -54,7 +54,7 @@ def test_flags_beat_the_file_and_the_preset_even_at_their_defaults(command):
     flags = "--env CartPole-v1 --config settings.toml --gamma=0.99 --epochs 10 --steps 1e2 --no-native --hidden 8 4"
     assert not command(*flags.split(), "--env-kwargs", '{"sutton_barto_reward": true}', "--out", "run")[0]
     settings = json.loads(Path("run/config.json").read_text())["settings"]
-    expected = {"gamma": 0.99, "epochs": 10, "lr": 0.01, "gae_lambda": 0.8, "steps": 100, "native": False}
+    expected = {"gamma": 0.99, "epochs": 10, "lr": 0.01, "clip_schedule": "linear", "steps": 100, "native": False}
     assert {name: settings[name] for name in expected} == expected
     assert (settings["hidden"], settings["env_kwargs"]) == ([8, 4], {"sutton_barto_reward": True})
 

@@ -36,7 +36,7 @@ def contents(folder):
 
 def test_a_comparison_runs_only_what_is_missing_and_never_mixes_settings(tmp_path, started):
     file, out = tmp_path / "ours.toml", tmp_path / "out"
-    file.write_text("epochs = 1\ncompile = false\nsteps = 512\nseed = 7\nstop_at = 1\n")
+    file.write_text("rollout_steps = 32\nepochs = 1\ncompile = false\nsteps = 512\nseed = 7\nstop_at = 1\n")
     flags = f"--env CartPole-v1 --seeds 1 --settings matched --eval-episodes 2 --jobs 1 --config {file} --out out"
     command = [sys.executable, "-m", "agents.compare", *flags.split(), "--env-kwargs", json.dumps(KWARGS)]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout

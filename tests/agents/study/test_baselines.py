@@ -160,7 +160,10 @@ def test_both_sides_meet_the_same_episodes_and_can_stop_early(monkeypatch):
         return gym.vector.SyncVectorEnv([lambda make=make: Watched(make()) for make in makers], **kwargs)
 
     monkeypatch.setattr(trial, "SyncVectorEnv", exam)
-    matchup, met = prepare("CartPole-v1", epochs=1, eval_every=256, eval_episodes=3, compile=False), []
+    matchup, met = (
+        prepare("CartPole-v1", rollout_steps=32, epochs=1, eval_every=256, eval_episodes=3, compile=False),
+        [],
+    )
     for side in trial.SIDES:
         met.append(seeds := [])
         assert trial.run_trial(matchup, side, 0, stop_at=1).curve.steps.tolist() == [0, 256]
