@@ -92,8 +92,8 @@ class PPO(Agent[PPOConfig]):
             self.kl = self.rollout.kl()
             self.beta = adapted_weight(self.beta, self.kl, config.kl_target)
 
-    def update(self, rows: Tensor, lr: Tensor, epsilon: Tensor, beta: Tensor) -> tuple[()]:
-        """One gradient step. Edit it freely: it is plain torch, and `capture` compiles whatever it finds."""
+    def update(self, rows: Tensor, lr: Tensor, epsilon: Tensor, beta: Tensor) -> None:
+        """One gradient step. It is plain torch: `capture` compiles your edits too, or warns that it cannot."""
         config, batch = self.config, self.rollout.batch(rows)
         new, value = self.policy(*batch.inputs)
         log_ratio = new.log_prob(batch.action) - batch.old.log_prob(batch.action)
@@ -111,7 +111,6 @@ class PPO(Agent[PPOConfig]):
             approx_kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > epsilon).float().mean()
             figures = torch.stack([-gain, value_loss, -entropy, approx_kl, clipped, torch.ones_like(gain)])
             self.totals.copy_(self.totals + figures)
-        return ()
 
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from runkit.errors import UserError
 Obs = tuple[np.ndarray, ...]  # a batch of observations: an array [N, *part.shape] for each part of the space
 
 SMALLEST_IMAGE = 5  # pixels a side; anything smaller is a table of numbers
+WIDEST_RANGE = 1e6  # action bounds further apart than this stand for "unbounded"
 
 
 class Part(NamedTuple):

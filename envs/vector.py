@@ -23,7 +23,7 @@ def as_batch(env: VectorEnv, name: str) -> BatchEnv:
 
 
 def check_supported(env: VectorEnv) -> None:
-    """Refuse what would give wrong transitions, or a saved policy that is not complete."""
+    """Refuse what would give wrong transitions."""
     base: Any = env.unwrapped
     layer: Any = env
     while isinstance(layer, VectorWrapper):

@@ -1,8 +1,4 @@
-"""A batch whose environments are shared among worker processes.
-
-A worker is a fresh interpreter that is sent its environments' factory by value. Unlike `multiprocessing`, that
-neither forks a process with threads nor runs the user's script again, so the script needs no main guard.
-"""
+"""A batch whose environments are shared among worker processes. Each is sent its environments' factory by value."""
 
 import contextlib
 import os
@@ -14,7 +10,7 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable
-from typing import IO, Any
+from typing import Any
 
 import cloudpickle
 import gymnasium as gym
@@ -25,15 +21,15 @@ from envs.batch import Step
 from envs.making import portable
 from envs.spaces import ActionLayout, ObservationLayout
 from runkit.errors import UserError
+from runkit.processes import how_it_ended, send, spawn, take_pipes
 
 # The parent handles signals: it finishes its iteration and saves, and needs its workers for that.
 BOOTSTRAP = """
-import signal, sys
+import signal
 for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator that the environment starts
-sys.path[:] = sys.argv[2:]
 from envs.workers import serve
-serve(parent=int(sys.argv[1]))
+serve(parent={parent})
 """
 SECONDS_TO_CLOSE = 3
 
@@ -62,13 +58,8 @@ class WorkerBatch(CheckedBatch):
         self._slices = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
         self._processes: list[subprocess.Popen] = []
         self._stop = weakref.finalize(self, _stop, self._processes)
-        command = [sys.executable, "-P", "-c", BOOTSTRAP, str(os.getpid()), *map(str, sys.path)]
-        variables = {"OMP_NUM_THREADS": "1", **os.environ}
         for _ in shares:
-            pipe = subprocess.PIPE
-            self._processes.append(
-                subprocess.Popen(command, stdin=pipe, stdout=pipe, env=variables, start_new_session=True)
-            )
+            self._processes.append(spawn(BOOTSTRAP.format(parent=os.getpid()), {"OMP_NUM_THREADS": "1", **os.environ}))
         self._ask([(factory, name, rows) for rows in self._slices])
 
     def reset(self, seed: int) -> Step:
@@ -94,7 +85,7 @@ class WorkerBatch(CheckedBatch):
         try:
             for process, request in zip(self._processes, requests, strict=True):
                 with contextlib.suppress(OSError):  # a dead worker is noticed below
-                    _send(process.stdin, request)
+                    send(process.stdin, request)
             return [self._receive(process) for process in self._processes]
         except BaseException:
             self.close()  # answers are left unread, so the pipes are of no more use
@@ -105,8 +96,7 @@ class WorkerBatch(CheckedBatch):
             answer = pickle.load(process.stdout)
         except (EOFError, pickle.UnpicklingError):
             self.close()
-            code = process.returncode
-            cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+            cause = how_it_ended(process.returncode)
             raise UserError(f"A worker process of {self.name} {cause}. Try --workers 0 to see why.") from None
         if isinstance(answer, Exception):
             raise answer
@@ -115,12 +105,9 @@ class WorkerBatch(CheckedBatch):
 
 def serve(parent: int) -> None:
     """A worker's life: make its share of the environments, then answer until the parent hangs up."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # Neither an environment's input and printing nor the processes that it starts may touch the pipes.
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nowhere, 0)
-    os.dup2(2, 1)
+    requests, answers = take_pipes()
     if sys.platform != "win32":
+        nowhere = os.open(os.devnull, os.O_RDWR)  # a process that an environment forks must not hold the pipe open
         os.register_at_fork(after_in_child=lambda: os.dup2(nowhere, answers.fileno()))
         threading.Thread(target=_follow, args=(parent,), daemon=True).start()
 
@@ -138,7 +125,7 @@ def serve(parent: int) -> None:
                 answer = UserError(str(error))
             except Exception:
                 answer = WorkerError(f"An environment failed in a worker process.\n\n{traceback.format_exc()}")
-            _send(answers, answer)
+            send(answers, answer)
     if batch is not None:
         batch.close()
 
@@ -158,12 +145,6 @@ def _portable_registration(env_id: str | None) -> dict[str, Any]:
 def _arrays(step: Step) -> list[np.ndarray]:
     masks = [] if step.mask is None else [step.mask]
     return [*step.obs, step.reward, step.terminated, step.truncated, *step.final_obs, *masks]
-
-
-def _send(pipe: IO[bytes] | None, message: Any) -> None:
-    assert pipe is not None
-    pipe.write(pickle.dumps(message))
-    pipe.flush()
 
 
 def _follow(parent: int) -> None:

@@ -1,14 +1,17 @@
 """Where torch work runs. The choice follows from the size of the work, never from a timer, so a seed reproduces."""
 
-from collections.abc import Callable, Iterator, Sequence
+import random
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from runkit.capture import Captured, capture
+from runkit.capture.trace import Function
 from runkit.errors import UserError
 
 SMALL_WORK = 3e8  # multiply-adds in a forward pass over one batch; below this, one compiled thread beats sharing it out
@@ -32,18 +35,18 @@ class Hardware:
         compiled = compile and device == "cpu" and not convolutional and (small or threads == 1)
         return cls(torch.device(device), threads, compiled)
 
-    def capture(self, function: Callable[..., Sequence[Tensor]], *examples: Any) -> Captured:
+    def capture(self, function: Function, *examples: Any) -> Captured:
         return capture(function, *examples, device=self.device, compiled=self.compiled)
 
     def __str__(self) -> str:
         return f"{self.threads} CPU thread{'s' * (self.threads > 1)}" if self.device.type == "cpu" else str(self.device)
 
     def active(self) -> AbstractContextManager[None]:
-        return _using_threads(self.threads)
+        return using_threads(self.threads)
 
 
 @contextmanager
-def _using_threads(count: int) -> Iterator[None]:
+def using_threads(count: int) -> Iterator[None]:
     previous = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -55,6 +58,18 @@ def _using_threads(count: int) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Draw initial weights from `seed`, alike on any device and cores, and leave the user's generator alone."""
-    with torch.random.fork_rng(devices=[]), _using_threads(1):
+    with torch.random.fork_rng(devices=[]), using_threads(1):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+@contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """Put back Python's, NumPy's and torch's generators, which an environment or another library may draw from."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

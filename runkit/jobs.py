@@ -1,7 +1,6 @@
 """A pool of local processes. A job's arguments go out by value and its result comes back, so no disk is shared.
 
-A worker is a fresh interpreter, so a script that runs jobs needs no main guard. It lives only as long as the pipe from
-its parent is open, which the system closes however the parent ends.
+A worker lives only as long as the pipe from its parent is open, which the system closes however the parent ends.
 """
 
 import contextlib
@@ -9,7 +8,6 @@ import os
 import pickle
 import queue
 import signal
-import subprocess
 import sys
 import threading
 import traceback
@@ -20,8 +18,8 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from runkit.errors import UserError
+from runkit.processes import how_it_ended, send, spawn, take_pipes
 
-BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from runkit.jobs import serve; serve()"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
@@ -63,11 +61,7 @@ def run_jobs(jobs: Iterable[Job], processes: int) -> Generator[tuple[Job, Any], 
 
 class _Worker:
     def __init__(self, answers: queue.SimpleQueue) -> None:
-        command, pipe = [sys.executable, "-P", "-c", BOOTSTRAP, *map(str, sys.path)], subprocess.PIPE
-        # In a session of its own, it leaves Ctrl-C to the parent and can be killed along with all that it started.
-        self.process: Any = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, env=os.environ | ONE_THREAD, start_new_session=True
-        )
+        self.process: Any = spawn("from runkit.jobs import serve; serve()", os.environ | ONE_THREAD)
         self.answers = answers
         for listener in (self._read, self._mourn):
             threading.Thread(target=listener, daemon=True).start()
@@ -75,8 +69,7 @@ class _Worker:
     def start(self, job: Job) -> Job:
         message = cloudpickle.dumps((job.function, job.arguments))
         try:
-            pickle.dump(message, self.process.stdin)
-            self.process.stdin.flush()
+            send(self.process.stdin, message)
         except OSError:
             self._mourn()
         return job
@@ -100,16 +93,13 @@ class _Worker:
     def _mourn(self) -> None:
         """The end of the pipe would not tell: something that the job forked may still hold it open."""
         code = self.process.wait()
-        cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
         hint = " Was it out of memory? Run fewer jobs at once." if code == -9 else ""
-        self.answers.put((self, "died", f"its process {cause}.{hint}"))
+        self.answers.put((self, "died", f"its process {how_it_ended(code)}.{hint}"))
 
 
 def serve() -> None:
     """A worker's life."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a job's own input and printing stay out of the pipes
-    os.dup2(2, 1)
+    requests, answers = take_pipes()
     inbox = queue.SimpleQueue[bytes]()
 
     def listen() -> None:
@@ -131,11 +121,11 @@ def serve() -> None:
         except SystemExit as leaving:  # at once: an orderly exit would wait for `listen`
             os._exit(leaving.code if isinstance(leaving.code, int) else 1)
         sys.stdout.flush()
-        pickle.dump(answer, answers)
-        answers.flush()
+        send(answers, answer)
 
 
 def _kill_group(leader: int) -> None:
+    """A worker leads a session, so all that it started dies with it."""
     if sys.platform == "win32":
         os.kill(leader, signal.SIGTERM)
     else:

@@ -107,10 +107,10 @@ class Trainer:
                 self._draw(folder, plan)
 
     def export(self, plan: Plan, folder: Path) -> None:
-        """Write all that `run` would have."""
+        """Write all that `run` would have, but for the checkpoint."""
         if self.summary.get("steps") != self.learner.steps:
             self._save("interrupted", None)
-        self._write(folder)
+        self._write_results(folder)
         EventLog(folder, self.history)
         self._draw(folder, plan)
 
@@ -197,10 +197,10 @@ class Trainer:
         self.summary["policy_steps"] = self.best["steps"] if self.best else steps
         self.summary |= {"eval_mean": None, "eval_std": None, "eval_episodes": 0}
         if folder:
-            self._write(folder)
+            self.write_checkpoint(folder)
+            self._write_results(folder)
 
-    def _write(self, folder: Path) -> None:
-        self.write_checkpoint(folder)
+    def _write_results(self, folder: Path) -> None:
         write_state(folder / runs.POLICY, self.kept())
         write_table(folder, self.history)
         write_json(folder / runs.SUMMARY, self.summary)

@@ -97,11 +97,15 @@ def _checkpoint_digest(folder: Path) -> bytes | None:
     return None
 
 
+def versions(*others: str) -> dict[str, str]:
+    """Of Python, the packages that every run rests on, and any `others`."""
+    names = ("palaestra", *others, "torch", "numpy", "numba", "gymnasium")
+    found = {name: package.version for name in names for package in metadata.distributions(name=name)}
+    return found | {"python": platform.python_version()}
+
+
 def write_config(folder: Path, command: str, settings: dict[str, Any]) -> None:
-    packages = ("palaestra", "torch", "numpy", "numba", "gymnasium")
-    versions = {found.name: found.version for name in packages for found in metadata.distributions(name=name)}
-    versions["python"] = platform.python_version()
-    document = {"format_version": FORMAT_VERSION, "command": command, "settings": settings, "versions": versions}
+    document = {"format_version": FORMAT_VERSION, "command": command, "settings": settings, "versions": versions()}
     write_json(folder / CONFIG, document)
 
 

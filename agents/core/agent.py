@@ -161,7 +161,8 @@ class Agent(ABC, Generic[Config]):
             self.best.restore(self.trainer.kept())
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"{folder / runs.CHECKPOINT} does not fit the run's settings and task: {error!r}") from None
-        if runs.read_config(folder)["settings"].get("steps") != self.config.steps < self.steps:
+        new_budget = self.config.steps != runs.read_config(folder)["settings"].get("steps")
+        if new_budget and self.config.steps < self.steps:
             raise UserError(f"The run has already taken {self.steps:,} steps. --steps is the total, so give more.")
         if "steps" in given and "stop_at" not in given:
             self._extend(self.config.steps)

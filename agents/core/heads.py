@@ -5,10 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from agents.core.distributions import Categorical, Gaussian
-from envs.spaces import ActionLayout
+from envs.spaces import WIDEST_RANGE, ActionLayout
 
 ILLEGAL = -1e9  # a logit whose probability is exactly 0; minus infinity would make 0 log 0 a NaN
-WIDEST_RANGE = 1e6  # bounds further apart than this stand for "unbounded"
 
 
 class CategoricalHead(nn.Module):

@@ -63,8 +63,8 @@ class Policy(nn.Module):
         def act(inputs: Inputs) -> np.ndarray:
             nonlocal captured
             count = len(inputs[0])
-            captured = captured or hardware.capture(self.act, self._noise(None, count), *inputs)
-            return captured(self._noise(rng, count), *inputs)[0]
+            captured = captured or hardware.capture(self.act, self.noise(None, count), *inputs)
+            return captured(self.noise(rng, count), *inputs)[0]
 
         return act
 
@@ -78,7 +78,7 @@ class Policy(nn.Module):
     ) -> tuple[np.ndarray, Any]:
         """Stable-Baselines3's signature: the action for one observation, or actions for a batch of them."""
         inputs, batched = as_inputs(self.observations, self.actions, observation, action_masks)
-        noise = self._noise(None if deterministic else self.rng, len(inputs[0]))
+        noise = self.noise(None if deterministic else self.rng, len(inputs[0]))
         (rows,) = self.act(*(torch.from_numpy(array).to(self.device) for array in (noise, *inputs)))
         actions = self.actions.to_env(rows.numpy(force=True))
         return actions if batched else actions[0], state
@@ -107,7 +107,8 @@ class Policy(nn.Module):
         policy.restore(snapshot)
         return policy
 
-    def _noise(self, rng: np.random.Generator | None, count: int) -> np.ndarray:
+    def noise(self, rng: np.random.Generator | None, count: int) -> np.ndarray:
+        """For `count` actions. No `rng`: zeros, which choose the likeliest."""
         return np.zeros((count, *self.head.shape), np.float32) if rng is None else self.head.noise(rng, count)
 
     def _decide(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, Distribution]:

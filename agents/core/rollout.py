@@ -52,7 +52,7 @@ class Rollout:
         self.real = np.ones(shape, bool)  # False for a vector environment's filler steps
         self.values, self.next_values, self.advantages, self.targets = np.zeros((4, *shape), np.float32)
 
-        self._act = hardware.capture(policy.act, np.zeros((envs.num_envs, *policy.head.shape), np.float32), *first)
+        self._act = hardware.capture(policy.act, policy.noise(None, envs.num_envs), *first)
         rows = self.size + envs.num_envs
         self._chunk = math.ceil(rows / math.ceil(rows / CHUNK))
         examples = [_rows(part)[: self._chunk] for part in self.inputs]
@@ -62,8 +62,8 @@ class Rollout:
 
         self._served = (*self.inputs, self.actions, self.old, self.advantages, self.targets)
         self._tensors = [torch.as_tensor(_rows(array), device=hardware.device) for array in self._served]
-        vectors = [_rows(self.inputs[i][:-1]) for i in policy.encoder.normalisers()]
-        self._normalise = hardware.capture(self._observe, *vectors) if vectors else None
+        self._vectors = [_rows(self.inputs[i][:-1]) for i in policy.encoder.normalisers()]  # views, so always current
+        self._normalise = hardware.capture(self._observe, *self._vectors) if self._vectors else None
         self._scan(slice(0), 1.0, 1.0)  # loads the kernels now, so that the first iteration's time is honest
 
     def restart(self) -> None:
@@ -77,7 +77,7 @@ class Rollout:
         """Play, and work out each step's advantage and value target. Returns the number of steps."""
         cuts = self._play()
         if self._normalise:  # before the policy is assessed, so that the first ratio is 1
-            self._normalise(*(_rows(self.inputs[i][:-1]) for i in self.policy.encoder.normalisers()))
+            self._normalise(*self._vectors)
         parameters, values = self._assess_all()
         self.old[:], self.values[:], self.next_values[:] = parameters[:-1], values[:-1], values[1:]
         if cuts:  # the row after a time limit starts a new episode; the future lies in the old one's last observation
@@ -175,10 +175,9 @@ class Rollout:
         distribution, value = self.policy(*inputs)
         return distribution.parameters, value
 
-    def _observe(self, *vectors: Tensor) -> tuple[()]:
+    def _observe(self, *vectors: Tensor) -> None:
         for normaliser, part in zip(self.policy.encoder.normalisers().values(), vectors, strict=True):
             normaliser.observe(part.reshape(len(part), -1))
-        return ()
 
 
 def _rows(array: np.ndarray) -> np.ndarray:

@@ -1,15 +1,12 @@
 """Real Stable-Baselines3, built as its zoo builds it, and as a learner for the loop that trains our own agents."""
 
 import copy
-import random
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import stable_baselines3 as sb3
-import torch
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
@@ -19,6 +16,7 @@ from agents.core.inputs import Inputs
 from agents.study.settings import Settings
 from agents.study.translation import Translation
 from envs.task import Task
+from runkit.hardware import global_generators_kept
 from runkit.logs import Row
 from runkit.schedules import Schedule, scheduled
 from runkit.storage import State
@@ -77,7 +75,7 @@ class Baseline:
         training = self.snapshot()
         self._restore(snapshot)
         try:
-            with _global_generators_kept():
+            with global_generators_kept():
                 return self.judge(self._act, seed)
         finally:
             self._restore(training)
@@ -104,15 +102,3 @@ class Baseline:
 
 def _schedule(start: float, schedule: Schedule) -> Any:
     return start if schedule == "constant" else lambda remaining: scheduled(start, schedule, 1 - remaining)
-
-
-@contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    """SB3 draws from them, and so may an environment that is being evaluated."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)

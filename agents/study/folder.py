@@ -1,9 +1,7 @@
 """A comparison's folder: its terms, and a folder for each trial. It never mixes trials made on different terms."""
 
-import platform
 import shutil
 from dataclasses import asdict
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +9,13 @@ from agents.study.matchup import Matchup
 from agents.study.trial import Side, Trial
 from runkit.errors import UserError
 from runkit.logs import EventLog, write_table
+from runkit.runs import versions
 from runkit.settings import build
 from runkit.storage import read_json, write_json
 
 FORMAT_VERSION = 1
 TERMS, TRIAL = "comparison.json", "trial.json"
-PACKAGES = ("palaestra", "stable_baselines3", "torch", "gymnasium", "numpy", "numba")
-
-
-def versions() -> dict[str, str]:
-    found = {name: package.version for name in PACKAGES for package in metadata.distributions(name=name)}
-    return found | {"python": platform.python_version()}
+BASELINE = "stable_baselines3"
 
 
 def check_usable(folder: Path) -> None:
@@ -32,7 +26,7 @@ def check_usable(folder: Path) -> None:
 
 def claim(folder: Path, matchup: Matchup) -> None:
     """Record the terms, or check them against those recorded."""
-    terms = {"format_version": FORMAT_VERSION, **asdict(matchup), "versions": versions()}
+    terms = {"format_version": FORMAT_VERSION, **asdict(matchup), "versions": versions(BASELINE)}
     if not (folder / TERMS).exists():
         write_json(folder / TERMS, terms)
     stored = read_json(folder / TERMS)

@@ -12,11 +12,12 @@ from rich.console import Console
 from rich.table import Table
 
 from agents.study import plots, stats
-from agents.study.folder import versions
+from agents.study.folder import BASELINE
 from agents.study.matchup import FIXED, Matchup
 from agents.study.results import Results, number
 from agents.study.settings import OUR_NAMES
 from agents.study.trial import SIDES
+from runkit.runs import versions
 from runkit.storage import write_atomically
 
 PAGE, TABLE = "report.html", "results.csv"
@@ -51,7 +52,7 @@ def write_report(results: Results, folder: Path) -> None:
         sides=SIDES,
         pictures=pictures,
         settings=_side_by_side(results.matchup),
-        versions=versions(),
+        versions=versions(BASELINE),
         stats=stats,
     )
     write_atomically(folder / PAGE, page)

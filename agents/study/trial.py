@@ -63,18 +63,14 @@ def run_trial(
     matchup: Matchup, side: Side, seed: int, stop_at: float | None = None, folder: Path | None = None
 ) -> Trial:
     """Train on one thread, to the budget or until an evaluation reaches `stop_at`. `folder` gets our side's run."""
-    import torch
+    from runkit.hardware import using_threads
 
-    task, threads = Task(matchup.env, matchup.env_kwargs, native=False), torch.get_num_threads()
+    task = Task(matchup.env, matchup.env_kwargs, native=False)
     makers = [task.single] * min(matchup.eval_episodes, WIDEST_EVALUATION)
-    torch.set_num_threads(1)
-    try:
-        with closing(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)) as exam:
-            if side == "palaestra":
-                return _ours(matchup, exam, seed, stop_at, folder)
-            return _baseline(matchup, task, exam, seed, stop_at)
-    finally:
-        torch.set_num_threads(threads)
+    with using_threads(1), closing(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)) as exam:
+        if side == "palaestra":
+            return _ours(matchup, exam, seed, stop_at, folder)
+        return _baseline(matchup, task, exam, seed, stop_at)
 
 
 def _ours(matchup: Matchup, exam: SyncVectorEnv, seed: int, stop_at: float | None, folder: Path | None) -> Trial:

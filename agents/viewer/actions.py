@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.viewer.canvas import BLUE, DIM_BLUE, FAINT, MUTED, TEXT, TRACK, Canvas, number
 from agents.viewer.episodes import Decision
-from envs.spaces import ActionLayout
+from envs.spaces import WIDEST_RANGE, ActionLayout
 
 MOST_ROWS, ROW = 7, 22
 LABEL, BAR, WIDTH = 92, 130, 272
@@ -102,7 +102,7 @@ class ActionRows:
         mean, std = float(decision.parameters[0, row]), math.exp(decision.parameters[1, row])
         low, high = float(self.layout.low[row]), float(self.layout.high[row])
         taken = min(max(float(decision.action[row]), low), high)
-        if not 0 < high - low < 1e6:  # unbounded: a scale that changes only by doubling
+        if not 0 < high - low < WIDEST_RANGE:  # unbounded: a scale that changes only by doubling
             high = 2.0 ** math.ceil(math.log2(max(abs(mean) + 2 * std, abs(taken), 1)))
             low = -high
         start, centre, end, mark = np.interp(

@@ -86,7 +86,7 @@ class Player:
 def decide(policy: "Policy", inputs: Inputs, mask: np.ndarray | None, rng: np.random.Generator | None) -> Decision:
     import torch
 
-    noise = np.zeros((1, *policy.head.shape), np.float32) if rng is None else policy.head.noise(rng, 1)
+    noise = policy.noise(rng, 1)
     with torch.no_grad():
         distribution, value = policy(*(torch.from_numpy(array).to(policy.device) for array in inputs))
         action = distribution.sample(torch.from_numpy(noise).to(policy.device))

@@ -1,14 +1,11 @@
 """`--render`: a few seconds of an episode after each evaluation. Whatever goes wrong here, training goes on."""
 
 import math
-import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from agents.viewer.episodes import Player
 from agents.viewer.frame import Composer
@@ -16,6 +13,7 @@ from agents.viewer.screens import Recording, Window, has_display, quiet_pygame
 from envs.task import Task
 from runkit.clips import Clip, unused_name
 from runkit.errors import UserError
+from runkit.hardware import global_generators_kept
 from runkit.loop import Show
 from runkit.seeds import derive_seed
 
@@ -85,15 +83,9 @@ def _screen(player: Player, folder: Path | None) -> Iterator[Window | Recording]
 
 @contextmanager
 def _harmless() -> Iterator[None]:
-    """Turn a failure into one line, and put back the global generators, which an environment may draw from."""
-    import torch
-
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    """Turn a failure into one line, and leave what training draws next as it was."""
     try:
-        yield
+        with global_generators_kept():
+            yield
     except Exception as error:
         print(f"Not showing episodes. {error if isinstance(error, UserError) else repr(error)}", flush=True)
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
