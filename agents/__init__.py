@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agents.core.policy import Policy
+    from agents.core.acting import BasePolicy
 
 
-def load(run: str | Path) -> "Policy":
+def load(run: str | Path) -> "BasePolicy":
     """The policy of a run folder, on the CPU. Nothing that the run names is imported or executed."""
     from agents.core.loading import load_policy
 

@@ -32,14 +32,11 @@ class Config(RunFlags):
 
 def score(config: Config) -> dict[str, Any]:
     folder, policy, task = open_run(config, config.native)
-    from runkit.hardware import Hardware  # torch is slow to import, and --help has no need of it
-
     count = min(config.episodes, NATIVE_ENVS if task.native else PYTHON_ENVS)
-    hardware = Hardware.choose(policy, count, "cpu", threads=None, compile=True)
     rng = np.random.default_rng(derive_seed(config.seed, "evaluate actions")) if config.stochastic else None
     seed, cap = derive_seed(config.seed, "evaluate episodes"), episode_cap(task, config.eval_max_steps)
-    with hardware.active(), closing(task.batch(count, config.workers)) as envs:
-        result = evaluate(policy.player(hardware, rng), envs, config.episodes, seed, cap)
+    with closing(task.batch(count, config.workers)) as envs:
+        result = evaluate(policy.player(rng=rng), envs, config.episodes, seed, cap)
     played = {"run": str(folder), "env": task.name, "native": task.native, "seed": config.seed}
     return played | {"stochastic": config.stochastic, "threshold": task.reward_threshold, "cap": cap} | figures(result)
 

@@ -24,7 +24,6 @@ from runkit.logs import Row
 from runkit.schedules import Schedule, scheduled
 from runkit.seeds import derive_seed
 from runkit.settings import Count, Fraction, NonNegative, Positive
-from runkit.storage import State
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +63,12 @@ LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "cl
 class PPO(Agent[PPOConfig]):
     name = "ppo"
     config_class = PPOConfig
+    saved = ("adam", "rollout", "beta")
 
     def build(self) -> None:
         config = self.config
         self.policy, self.hardware = make_policy(self.task, config)
-        self.descent = Descent(self.policy, config.max_grad_norm)
+        self.adam = Descent(self.policy, config.max_grad_norm)
         scale = RewardScale(config.num_envs) if config.normalize_reward else None
         seed = derive_seed(config.seed, "rollout")
         self.rollout = Rollout(self.envs, self.policy, self.hardware, config.rollout_steps, scale, seed)
@@ -86,7 +86,7 @@ class PPO(Agent[PPOConfig]):
         self.totals.zero_()
         for rows in self.rollout.minibatches(self.batch_size, config.epochs):
             self.captured_update(rows, self.lr, self.epsilon, self.beta)
-        self.descent.check_finite(self.steps)
+        self.adam.check_finite(self.steps)
 
         if config.objective == "penalty":
             self.kl = self.rollout.kl()
@@ -105,7 +105,7 @@ class PPO(Agent[PPOConfig]):
             gain = penalised_objective(ratio, batch.advantage, batch.old.kl(new), beta)
         value_loss = (value - batch.target).square().mean()
         entropy = new.entropy().mean()
-        self.descent.step(-gain + config.value_weight * value_loss - config.entropy_weight * entropy, lr)
+        self.adam.step(-gain + config.value_weight * value_loss - config.entropy_weight * entropy, lr)
 
         with torch.no_grad():
             approx_kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > epsilon).float().mean()
@@ -135,20 +135,6 @@ class PPO(Agent[PPOConfig]):
         clipping = self.config.objective == "clip"
         figures |= {"clip_range": self.epsilon} if clipping else {"kl": self.kl, "kl_weight": self.beta}
         return self.rollout.metrics() | {f"train/{name}": value for name, value in figures.items()}
-
-    def state_dict(self) -> State:
-        parts = {
-            "policy": self.policy.snapshot(),
-            "adam": self.descent.state_dict(),
-            "rollout": self.rollout.state_dict(),
-        }
-        return parts | {"steps": self.steps, "beta": self.beta}
-
-    def load_state_dict(self, state: State) -> None:
-        self.steps, self.beta = state["steps"], state["beta"]
-        self.policy.restore(state["policy"])
-        self.descent.load_state_dict(state["adam"])
-        self.rollout.load_state_dict(state["rollout"])
 
 
 if __name__ == "__main__":

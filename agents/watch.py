@@ -39,9 +39,7 @@ def watch(config: Config) -> None:
         check_destination(path)
     with quiet_pygame(headless=path is not None):
         folder, policy, task = open_run(config)
-        from runkit.hardware import using_threads  # torch is slow to import, and --help has no need of it
-
-        with using_threads(1), closing(Player(task, policy)) as player:
+        with closing(Player(task, policy)) as player:
             if path is None and has_display():
                 with closing(Window(Composer(player), config.speed)) as window:
                     _play(config, player, window, episode_cap(task, config.max_steps), enough=lambda: False)

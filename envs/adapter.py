@@ -44,7 +44,7 @@ class CheckedBatch:
     def _begin(self, masked: bool) -> None:
         self._steps = 0
         mask = np.ones((self.num_envs, sum(self.actions.sizes)), bool) if masked and self.actions.sizes else None
-        self._out = self._out._replace(mask=mask)
+        self._out = self._out._replace(mask=mask, final_mask=None if mask is None else mask.copy())
 
     def _write_mask(self, row: int, mask: Any) -> None:
         if self._out.mask is not None:
@@ -53,6 +53,14 @@ class CheckedBatch:
             self._out.mask[row] = read_mask(mask, self.actions)
         elif mask is not None and self.actions.sizes:
             raise BadField('an info["action_mask"], though reset() gave none; the first action needs a mask too')
+
+    def _write_final_mask(self, row: int, mask: Any) -> None:
+        """An episode that is over owes us no mask. Without a usable one, every action counts as legal."""
+        assert self._out.final_mask is not None
+        try:
+            self._out.final_mask[row] = read_mask(mask, self.actions)
+        except BadField:
+            self._out.final_mask[row] = True
 
     def _finish(self, any_ended: bool) -> Step:
         for part, obs, final_obs in self._floats:
@@ -126,6 +134,8 @@ class GymBatch(CheckedBatch):
                 if (terminated is not False or truncated is not False) and self._ends(row, terminated, truncated):
                     any_ended = True
                     self._write_final_obs(row, obs)
+                    if masked and not terminated:
+                        self._write_final_mask(row, self._mask(row, info))
                     self._write_mask(row, self._restart(row, env, None))
                 else:
                     write_obs(row, obs)

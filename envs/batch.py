@@ -19,6 +19,7 @@ class Step(NamedTuple):
     # bool [N], only from a user's vector environment that resets on the step after an ending and in no other way:
     # the rows in which this was that step. They are no transitions, and must be neither learned from nor counted.
     filler: np.ndarray | None = None
+    final_mask: np.ndarray | None = None  # with `mask`: what is legal in `final_obs`, in the rows that were truncated
 
     @classmethod
     def zeros(cls, observations: ObservationLayout, n: int) -> "Step":

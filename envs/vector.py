@@ -93,6 +93,10 @@ class VectorBatch(CheckedBatch):
         except BadField as problem:
             raise self._error(row, problem) from None
         masks = self._masks(info)
+        if any_ended and out.mask is not None:
+            final_masks = self._masks_in(info.get("final_info", {})) if self._same_step else masks
+            for row in np.flatnonzero(out.truncated).tolist():
+                self._write_final_mask(row, final_masks[row])
         if not any_ended or self._same_step:
             return self._store(obs, masks, any_ended)
         step = self._store(obs, masks, any_ended, rows=~ended)
@@ -118,8 +122,9 @@ class VectorBatch(CheckedBatch):
         return list(iterate(self.env.observation_space, obs))
 
     def _masks(self, info: dict[str, Any]) -> list[Any]:
-        if self._calls_masks:
-            return list(self._base.call("action_masks"))
+        return list(self._base.call("action_masks")) if self._calls_masks else self._masks_in(info)
+
+    def _masks_in(self, info: dict[str, Any]) -> list[Any]:
         given = info.get("_action_mask", ["action_mask" in info] * self.num_envs)
         return [info["action_mask"][row] if given[row] else None for row in range(self.num_envs)]
 

@@ -143,7 +143,7 @@ def _portable_registration(env_id: str | None) -> dict[str, Any]:
 
 
 def _arrays(step: Step) -> list[np.ndarray]:
-    masks = [] if step.mask is None else [step.mask]
+    masks = [] if step.mask is None or step.final_mask is None else [step.mask, step.final_mask]
     return [*step.obs, step.reward, step.terminated, step.truncated, *step.final_obs, *masks]
 
 

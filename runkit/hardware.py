@@ -1,12 +1,10 @@
 """Where torch work runs. The choice follows from the size of the work, never from a timer, so a seed reproduces."""
 
-import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -61,15 +59,3 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]), using_threads(1):
         torch.default_generator.manual_seed(seed)
         yield
-
-
-@contextmanager
-def global_generators_kept() -> Iterator[None]:
-    """Put back Python's, NumPy's and torch's generators, which an environment or another library may draw from."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)

@@ -10,3 +10,8 @@ def scheduled(start: float, schedule: Schedule, progress: float) -> float:
     """The value when the share `progress` of the budget is spent. Linear and cosine fall to 0 at its end."""
     progress = min(progress, 1.0)
     return start * {"constant": 1.0, "linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2}[schedule]
+
+
+def ramp(start: float, end: float, share: float, progress: float) -> float:
+    """From `start` to `end` in a straight line over the first `share` of the budget, and then `end`."""
+    return end if progress >= share else start + (end - start) * progress / share

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from agents.core.acting import BasePolicy
+from agents.core.catalogue import title_of
 from agents.core.config import AgentConfig
 from agents.core.evaluation import Evaluation
 from agents.core.examiner import Examiner
@@ -23,7 +25,6 @@ from runkit.settings import build, read_settings
 from runkit.storage import State, read_state
 
 if TYPE_CHECKING:
-    from agents.core.policy import Policy
     from runkit.hardware import Hardware
 
 Config = TypeVar("Config", bound=AgentConfig)
@@ -36,8 +37,10 @@ class Agent(ABC, Generic[Config]):
 
     name: ClassVar[str]
     config_class: type[Config]
-    policy: "Policy"  # the one being trained
-    hardware: "Hardware"
+    # The attributes that a checkpoint holds beside the policy: arrays, JSON values, or parts with a `state_dict`.
+    saved: ClassVar[tuple[str, ...]] = ()
+    policy: BasePolicy  # the one being trained
+    hardware: "Hardware | None" = None  # of an agent that uses torch
 
     def __init__(self, env: Any = None, *, eval_env: Any = None, **settings: Any) -> None:
         """`env` is an id, an Env, its class, a factory or a VectorEnv. The settings are the command's flags.
@@ -74,7 +77,7 @@ class Agent(ABC, Generic[Config]):
 
     @abstractmethod
     def build(self) -> None:
-        """Make `policy`, `hardware` and the algorithm's own parts."""
+        """Make `policy` and the algorithm's own parts."""
 
     @abstractmethod
     def step(self, progress: float) -> None: ...
@@ -86,12 +89,6 @@ class Agent(ABC, Generic[Config]):
     @abstractmethod
     def metrics(self) -> Row: ...
 
-    @abstractmethod
-    def state_dict(self) -> State: ...
-
-    @abstractmethod
-    def load_state_dict(self, state: State) -> None: ...
-
     def learn(self, steps: int | None = None, *, verbose: bool = False) -> Self:
         """Train to the end of the budget, or for `steps` more steps, over which the schedules then run afresh.
 
@@ -101,7 +98,8 @@ class Agent(ABC, Generic[Config]):
             self._extend(self.steps + build(self.config_class, {"steps": steps}).steps)
             self.trainer.scheduled_from = self.steps
         with ExitStack() as stack:
-            stack.enter_context(self.hardware.active())
+            if self.hardware:
+                stack.enter_context(self.hardware.active())
             if self.folder:
                 stack.enter_context(self._writing(self.folder))
             show = None
@@ -127,7 +125,7 @@ class Agent(ABC, Generic[Config]):
         return folder
 
     def predict(self, *args: Any, **kwargs: Any) -> tuple[np.ndarray, Any]:
-        """`Policy.predict`, of the policy that `save` writes."""
+        """The `predict` of the policy that `save` writes."""
         return self.best.predict(*args, **kwargs)
 
     @property
@@ -142,6 +140,23 @@ class Agent(ABC, Generic[Config]):
 
     def snapshot(self) -> State:
         return self.policy.snapshot()
+
+    def state_dict(self) -> State:
+        parts = {name: getattr(self, name) for name in self.saved}
+        states = {name: part.state_dict() if hasattr(part, "state_dict") else part for name, part in parts.items()}
+        return {"steps": self.steps, "policy": self.snapshot()} | states
+
+    def load_state_dict(self, state: State) -> None:
+        self.steps = state["steps"]
+        self.policy.restore(state["policy"])
+        for name in self.saved:
+            part = getattr(self, name)
+            if hasattr(part, "load_state_dict"):
+                part.load_state_dict(state[name])
+            elif isinstance(part, np.ndarray):
+                part[...] = state[name]  # compiled code may hold on to it
+            else:
+                setattr(self, name, state[name])
 
     def score(self, snapshot: State, seed: int, final: bool) -> Evaluation:
         examiner = self._examiner
@@ -183,7 +198,7 @@ class Agent(ABC, Generic[Config]):
     def _plan(self) -> Plan:
         config, examiner = self.config, self._examiner
         return Plan(
-            title=f"{self.name.upper()} on {self.task.name}",
+            title=f"{title_of(self.name)} on {self.task.name}",
             seed=config.seed,
             steps=config.steps,
             eval_every=examiner.interval(config),

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import NoReturn
 
 from agents.core.agent import Agent
+from agents.core.catalogue import title_of
 from agents.core.evaluation import describe
 from runkit import cli, runs
 
@@ -23,8 +24,9 @@ def _train(agent_class: type[Agent]) -> None:
         agent.folder = agent.folder or runs.default_folder(agent.name, task.name, config.seed)
         folder = shlex.quote(str(agent.folder))
         resumed = f", resumed at {agent.steps:,}" if agent.steps else ""
-        print(f"{agent.name.upper()} on {task.name}{' (compiled twin)' * task.native}: {config.steps:,} steps{resumed}")
-        print(f"Seed {config.seed}, {agent.hardware}, writing to {folder}", flush=True)
+        twin = " (compiled twin)" * task.native
+        print(f"{title_of(agent.name)} on {task.name}{twin}: {config.steps:,} steps{resumed}")
+        print(f"Seed {config.seed}, {agent.hardware or '1 CPU thread'}, writing to {folder}", flush=True)
         try:
             agent.learn(verbose=True)
         except (KeyboardInterrupt, SystemExit):

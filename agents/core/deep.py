@@ -6,7 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from agents.core.config import AgentConfig
-from agents.core.policy import Architecture, Policy
+from agents.core.neural import Architecture
+from agents.core.policy import Policy
 from envs.task import Task
 from runkit.hardware import Hardware, seeded
 from runkit.schedules import Schedule

@@ -15,6 +15,10 @@ def inputs_of(step: Step) -> Inputs:
     return step.obs if step.mask is None else (*step.obs, step.mask)
 
 
+def final_inputs_of(step: Step) -> Inputs:
+    return step.final_obs if step.final_mask is None else (*step.final_obs, step.final_mask)
+
+
 def as_inputs(
     observations: ObservationLayout, actions: ActionLayout, observation: Any, mask: Any
 ) -> tuple[Inputs, bool]:

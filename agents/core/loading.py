@@ -1,24 +1,28 @@
 """Open what a run folder stores."""
 
+import pkgutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agents.core.acting import BasePolicy
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
 from runkit.storage import read_state
 
-if TYPE_CHECKING:
-    from agents.core.policy import Policy
+# By the "kind" in a policy's file, where it has one.
+POLICIES = {
+    "actor_critic": "agents.core.policy:Policy",
+    "q_network": "agents.core.q_policy:QPolicy",
+    "table": "agents.tabular.policy:TablePolicy",
+}
 
 
-def load_policy(folder: Path) -> "Policy":
+def load_policy(folder: Path) -> BasePolicy:
     runs.read_config(folder)
     snapshot = read_state(folder / runs.POLICY)
-    from agents.core.policy import Policy
-
     try:
-        return Policy.from_snapshot(snapshot)
+        return pkgutil.resolve_name(POLICIES[snapshot.get("kind", "actor_critic")]).from_snapshot(snapshot)
     except (KeyError, TypeError, ValueError, RuntimeError, AssertionError) as error:
         raise UserError(f"{folder / runs.POLICY} does not hold a policy: {error!r}") from None
 

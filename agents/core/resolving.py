@@ -13,13 +13,18 @@ from runkit.settings import build
 if TYPE_CHECKING:
     from agents.core.agent import Agent, Config
 
-PRESETS = Path(__file__).parents[1] / "presets.toml"
+PRESETS = Path(__file__).parents[1] / "presets"  # a file for each agent, with a table for each task
 
 # What may change when a run is resumed: none of it alters the algorithm.
 CHANGEABLE = (
     *("steps", "stop_at", "eval_every", "eval_episodes", "eval_max_steps", "checkpoint_every"),
     *("render", "workers", "device", "threads", "compile"),
 )
+
+
+def presets_of(agent: str) -> dict[str, dict[str, Any]]:
+    path = PRESETS / f"{agent}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
 
 def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -> "tuple[Task, Config]":
@@ -31,7 +36,7 @@ def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -
     given = {name: getattr(asked, name) for name in given}
     if task.live_envs:
         given.setdefault("num_envs", task.live_envs)
-    preset = tomllib.loads(PRESETS.read_text(encoding="utf-8")).get(agent.name, {}).get(task.id, {})
+    preset = presets_of(agent.name).get(task.id or "", {})
     facts = {"env": task.entry, "env_kwargs": task.kwargs, "native": task.native}
     return task, build(agent.config_class, agent.defaults(task, preset, given) | given | facts)
 

@@ -16,9 +16,9 @@ from agents.core.inputs import Inputs
 from agents.study.settings import Settings
 from agents.study.translation import Translation
 from envs.task import Task
-from runkit.hardware import global_generators_kept
 from runkit.logs import Row
 from runkit.schedules import Schedule, scheduled
+from runkit.seeds import global_generators_kept
 from runkit.storage import State
 from supervised.nets.mlp import ACTIVATIONS
 

@@ -5,8 +5,8 @@ import math
 import gymnasium as gym
 import numpy as np
 
+from agents.core.acting import Decision
 from agents.viewer.canvas import BLUE, DIM_BLUE, FAINT, MUTED, TEXT, TRACK, Canvas, number
-from agents.viewer.episodes import Decision
 from envs.spaces import WIDEST_RANGE, ActionLayout
 
 MOST_ROWS, ROW = 7, 22

@@ -2,31 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from agents.core.inputs import Inputs, inputs_of
+from agents.core.acting import BasePolicy, Decision
+from agents.core.inputs import inputs_of
 from envs.adapter import GymBatch
 from envs.task import Task
 from runkit.errors import UserError
 from runkit.seeds import derive_seed
 
-if TYPE_CHECKING:
-    from agents.core.policy import Policy
-
 DEFAULT_FPS = 30
 ENDING_SECONDS = 0.8  # how long an episode's last picture stays
 TERMINATED, TRUNCATED, CAPPED = "terminated", "time limit", "cut short"
-
-
-@dataclass(frozen=True)
-class Decision:
-    action: np.ndarray  # a row, as `ActionLayout` describes it
-    parameters: np.ndarray  # the distribution's: log-probabilities [choices, options], or mean and log std [2, width]
-    mask: np.ndarray | None
-    value: float  # in the environment's own units
 
 
 @dataclass(frozen=True)
@@ -43,7 +33,7 @@ class Moment:
 class Player:
     """A policy in one rendering environment, which `close` closes."""
 
-    def __init__(self, task: Task, policy: "Policy") -> None:
+    def __init__(self, task: Task, policy: BasePolicy) -> None:
         self.name, self.policy = task.name, policy
         self.env = task.single("rgb_array")
         self.fps = float(self.env.metadata.get("render_fps") or DEFAULT_FPS)
@@ -55,7 +45,7 @@ class Player:
         step, total, values = self._batch.reset(seed), 0.0, []
         self._photograph(self.env)
         for count in range(cap):
-            decision = decide(self.policy, inputs_of(step), step.mask, rng)
+            decision = self.policy.decide(inputs_of(step), rng)
             values.append(decision.value)
             moment = Moment(self._picture, count, total, decision, values, 1 / self.fps)
             yield moment
@@ -81,18 +71,3 @@ class Player:
         if picture.dtype.kind == "f" and picture.max() <= 1:
             picture = picture * 255
         self._picture = picture[..., :3].astype(np.uint8)
-
-
-def decide(policy: "Policy", inputs: Inputs, mask: np.ndarray | None, rng: np.random.Generator | None) -> Decision:
-    import torch
-
-    noise = policy.noise(rng, 1)
-    with torch.no_grad():
-        distribution, value = policy(*(torch.from_numpy(array).to(policy.device) for array in inputs))
-        action = distribution.sample(torch.from_numpy(noise).to(policy.device))
-    return Decision(
-        action[0].numpy(force=True),
-        distribution.parameters[0].numpy(force=True),
-        None if mask is None else mask[0].copy(),
-        float(value * policy.value_scale),
-    )

@@ -3,17 +3,15 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import tyro
 
+from agents.core.acting import BasePolicy
 from agents.core.loading import load_policy, load_task
 from envs.task import Task
 from runkit import runs
 from runkit.settings import Natural
-
-if TYPE_CHECKING:
-    from agents.core.policy import Policy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +24,7 @@ class RunFlags:
     env_kwargs: dict[str, Any] = field(default_factory=dict)  # Arguments to change or add: '{"g": 9.81}'.
 
 
-def open_run(flags: RunFlags, native: bool = False) -> tuple[Path, "Policy", Task]:
+def open_run(flags: RunFlags, native: bool = False) -> tuple[Path, BasePolicy, Task]:
     folder = runs.latest_run() if flags.run is None else Path(flags.run).expanduser()
     if flags.run is None:
         print(f"Using the latest run, {folder}", file=sys.stderr)

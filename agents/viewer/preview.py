@@ -5,27 +5,23 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from agents.core.acting import BasePolicy
 from agents.viewer.episodes import Player
 from agents.viewer.frame import Composer
 from agents.viewer.screens import Recording, Window, has_display, quiet_pygame
 from envs.task import Task
 from runkit.clips import Clip, unused_name
 from runkit.errors import UserError
-from runkit.hardware import global_generators_kept
 from runkit.loop import Show
-from runkit.seeds import derive_seed
-
-if TYPE_CHECKING:
-    from agents.core.policy import Policy
+from runkit.seeds import derive_seed, global_generators_kept
 
 SECONDS = 3  # of each episode
 CLIP = "training.mp4"
 
 
 @contextmanager
-def preview(task: Task, policy: "Policy", folder: Path | None) -> Iterator[Show]:
+def preview(task: Task, policy: BasePolicy, folder: Path | None) -> Iterator[Show]:
     stack, screen = ExitStack(), None
 
     def show(steps: int, should_stop: Callable[[], bool]) -> None:

@@ -14,7 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import agents
-from agents.core.resolving import PRESETS
+from agents.core.resolving import presets_of
 from agents.ppo import PPO
 from runkit.errors import UserError
 from runkit.settings import read_settings
@@ -280,7 +280,7 @@ def test_a_runs_config_repeats_it(tmp_path):
     "task", ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
 )
 def test_presets_apply(task):
-    preset, config = read_settings(PRESETS)["ppo"][task], PPO(task, compile=False).config
+    preset, config = presets_of("ppo")[task], PPO(task, compile=False).config
     assert config.native and {name: getattr(config, name) for name in preset} == preset
 
 

@@ -1,0 +1,94 @@
+"""What every policy offers, whether it is a table or a network: to act, to explain an action, and to be stored."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from agents.core.evaluation import Act
+from agents.core.inputs import Inputs, as_inputs
+from envs.spaces import ActionLayout, ObservationLayout, space_from_json, space_to_json
+from runkit.storage import State
+
+if TYPE_CHECKING:
+    from runkit.hardware import Hardware
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a policy made of one observation. Values are in the environment's own units."""
+
+    action: np.ndarray  # a row, as `ActionLayout` describes it
+    # The distribution's log-probabilities [choices, options], or its mean and log std [2, width].
+    # A policy that has `action_values` gives none.
+    parameters: np.ndarray | None
+    mask: np.ndarray | None
+    value: float
+    action_values: np.ndarray | None = None  # Q(s, a) for each option
+
+    @classmethod
+    def from_values(cls, action: np.ndarray, action_values: np.ndarray, mask: np.ndarray | None) -> "Decision":
+        legal = action_values if mask is None else action_values[mask]
+        return cls(action, None, mask, float(legal.max()), action_values)
+
+
+class BasePolicy(ABC):
+    """Its inputs are raw observations, so a saved policy is complete. With no `rng` it acts greedily."""
+
+    kind: ClassVar[str]  # its key in `agents.core.loading.POLICIES`
+
+    def __init__(self, observations: ObservationLayout, actions: ActionLayout) -> None:
+        super().__init__()
+        self.observations, self.actions = observations, actions
+        self.rng = np.random.default_rng()  # for `predict` alone; replace it to make sampled actions repeat
+
+    @abstractmethod
+    def choose(self, inputs: Inputs, rng: np.random.Generator | None) -> np.ndarray:
+        """Rows of actions, for a batch of any size."""
+
+    @abstractmethod
+    def decide(self, inputs: Inputs, rng: np.random.Generator | None) -> Decision:
+        """For a batch of one."""
+
+    @abstractmethod
+    def restore(self, snapshot: State) -> None:
+        """Take on what another policy of the same build had learned."""
+
+    @classmethod
+    @abstractmethod
+    def blank(cls, observations: ObservationLayout, actions: ActionLayout, snapshot: State) -> Self:
+        """A policy built as the snapshot's was, ready for `restore`."""
+
+    def snapshot(self) -> State:
+        """A copy of the policy. A subclass adds its build, and its arrays under "weights"."""
+        spaces = {"observation_space": self.observations.space, "action_space": self.actions.space}
+        return {"kind": self.kind} | {name: space_to_json(space) for name, space in spaces.items()}
+
+    @classmethod
+    def from_snapshot(cls, snapshot: State) -> Self:
+        observations = ObservationLayout(space_from_json(snapshot["observation_space"]))
+        policy = cls.blank(observations, ActionLayout(space_from_json(snapshot["action_space"])), snapshot)
+        policy.restore(snapshot)
+        return policy
+
+    def player(self, hardware: "Hardware | None" = None, rng: np.random.Generator | None = None) -> Act:
+        """The fastest way to act on batches of one size, with the policy as it is at each call."""
+        return lambda inputs: self.choose(inputs, rng)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, Any]:
+        """Stable-Baselines3's signature: the action for one observation, or actions for a batch of them."""
+        inputs, batched = as_inputs(self.observations, self.actions, observation, action_masks)
+        actions = self.actions.to_env(self.choose(inputs, None if deterministic else self.rng))
+        return actions if batched else actions[0], state
+
+    def mask_in(self, inputs: Inputs) -> np.ndarray | None:
+        """A copy of the first row's action mask."""
+        return inputs[-1][0].copy() if len(inputs) > len(self.observations.parts) else None

@@ -1,0 +1,34 @@
+"""The agents by name, in the order in which they are best read. Nothing is imported until one is asked for."""
+
+import importlib
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from agents.core.agent import Agent
+
+
+class Entry(NamedTuple):
+    class_name: str
+    title: str
+
+
+AGENTS = {
+    "value_iteration": Entry("ValueIteration", "Value iteration"),
+    "monte_carlo": Entry("MonteCarlo", "Monte Carlo"),
+    "sarsa": Entry("SARSA", "SARSA"),
+    "q_learning": Entry("QLearning", "Q-learning"),
+    "dqn": Entry("DQN", "DQN"),
+    "reinforce": Entry("REINFORCE", "REINFORCE"),
+    "actor_critic": Entry("ActorCritic", "Actor-critic"),
+    "trpo": Entry("TRPO", "TRPO"),
+    "ppo": Entry("PPO", "PPO"),
+}
+
+
+def agent_class(name: str) -> "type[Agent]":
+    return getattr(importlib.import_module(f"agents.{name}"), AGENTS[name].class_name)
+
+
+def title_of(name: str) -> str:
+    """An agent of the user's own goes by its name."""
+    return AGENTS[name].title if name in AGENTS else name.upper()
