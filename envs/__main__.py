@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
+from envs import gridworld
 from envs.classic import TWINS
 from envs.making import EXTRAS, family
 from runkit.cli import list_commands
@@ -18,6 +19,8 @@ def listing() -> str:
         if spec.id not in TWINS and (name := family(spec)):
             families[name].append(spec.id)
     sections = [_section("With a compiled twin, used unless you pass --no-native", list(TWINS))]
+    own_map = """--env-kwargs '{"map": "maze.txt"}'"""
+    sections.append(_section(f"Grid worlds, which also take a map of your own with {own_map}", list(gridworld.IDS)))
     for name in sorted(families, key=lambda name: name in EXTRAS):
         title = f"Gymnasium, {name.replace('_', ' ')}"
         if name in EXTRAS:

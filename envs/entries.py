@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
+from envs import gridworld
 from envs.classic import TWINS
 from runkit.errors import UserError
 
@@ -53,12 +54,13 @@ def is_replaced(spec: EnvSpec) -> bool:
 
 
 def entry_of_spec(spec: EnvSpec) -> str | None:
-    """A new process knows only Gymnasium's ids, so for any other we name the module that should register it."""
+    """A new process knows only Gymnasium's ids and ours, so for any other we name the module that registers it."""
     if is_replaced(spec):
         return None
     point = spec.entry_point
     module = point.partition(":")[0] if isinstance(point, str) else getattr(point, "__module__", "__main__")
-    return spec.id if module.partition(".")[0] in ("gymnasium", "__main__") else f"{module}:{spec.id}"
+    known = module.partition(".")[0] in ("gymnasium", "__main__") or spec.id in gridworld.IDS
+    return spec.id if known else f"{module}:{spec.id}"
 
 
 def entry_of_class(cls: type) -> str | None:

@@ -5,11 +5,13 @@ import dataclasses
 import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from envs.gridworld import GridWorld, storing
 from runkit.errors import UserError
 
 Recipe = EnvSpec | Callable[..., Any]
@@ -47,6 +49,13 @@ def make(recipe: Recipe, kwargs: dict[str, Any], name: str) -> Any:
     if not isinstance(env, gym.Env | gym.vector.VectorEnv):
         raise UserError(f"{name} returned a {type(env).__name__}, which is not a gymnasium.Env.")
     return gym.wrappers.TimeLimit(env, limit) if isinstance(env, gym.Env) and limit not in (None, -1) else env
+
+
+def self_contained(recipe: Recipe, kwargs: dict[str, Any], name: str, stored_in: Path | None) -> dict[str, Any]:
+    """Arguments that make the same environment later and elsewhere."""
+    creator = creator_of(recipe, name)
+    is_grid = isinstance(creator, type) and issubclass(creator, GridWorld)
+    return storing.self_contained(kwargs, stored_in) if is_grid else kwargs
 
 
 def make_rendering(recipe: Recipe, kwargs: dict[str, Any], name: str, mode: str) -> gym.Env:

@@ -14,7 +14,10 @@ from envs import entries, making, vector
 from envs.adapter import GymBatch
 from envs.batch import BatchEnv
 from envs.classic import TWINS
+from envs.known_tables import has_known_table, known_table, same_rules
 from envs.spaces import ActionLayout, ObservationLayout
+from envs.stacking import frame_stack
+from envs.tables import TransitionTable
 from runkit.errors import UserError
 
 
@@ -32,6 +35,7 @@ class Task:
     max_episode_steps: int | None
     observations: ObservationLayout
     actions: ActionLayout
+    frame_stack: int  # frames in an observation, where each step is known to drop the oldest and add one; or 1
     native: bool  # batches are a compiled twin
     live_envs: int | None  # the size of a source that was already made; we never copy or close it
 
@@ -50,7 +54,12 @@ class Task:
             if env is not self._live:
                 env.close()
         self._sample = env
-        self.native = native and isinstance(source, str) and self._has_twin()
+        self.native = native and isinstance(source, str) and (self._has_twin() or self._has_table)
+
+    @functools.cached_property
+    def table(self) -> TransitionTable | None:
+        """The task's rules, where they are known for certain."""
+        return known_table(self._sample.unwrapped, self.name) if self._has_table else None
 
     def batch(self, num_envs: int, workers: int = 0) -> BatchEnv:
         """`workers` processes share the environments. A compiled twin is faster without, and ignores them."""
@@ -65,6 +74,10 @@ class Task:
             if isinstance(self._live, VectorEnv):
                 return vector.as_batch(self._live, self.name)
             return GymBatch([self._live], self.name, borrowed=True)
+        if self.native and self.table:
+            from envs.table_batch import TableBatch
+
+            return TableBatch(self.table, self.observations, self.actions, self.max_episode_steps, num_envs)
         if self.native:
             from envs.compiled import CompiledBatch
 
@@ -127,6 +140,7 @@ class Task:
                 self.entry = entries.entry_of_class(source)
         else:
             raise UserError(f"{source!r} is not an environment. Pass an id, a gymnasium.Env, its class or a factory.")
+        self.kwargs = making.self_contained(self._recipe, self.kwargs, self.name, stored_in)
         if not entries.is_json(self.kwargs):
             self.entry = None
         env = making.make(self._recipe, self.kwargs, self.name)
@@ -152,6 +166,7 @@ class Task:
                     raise UserError(f"{self.name} must set self.{attribute} to one of gymnasium.spaces in __init__.")
             spaces = env.observation_space, env.action_space
         making.refuse_running_statistics(env)
+        self.frame_stack = frame_stack(env)
         self.observations, self.actions = ObservationLayout(spaces[0]), ActionLayout(spaces[1])
         if not isinstance(self._recipe, type | EnvSpec) and (registration := entries.registration_of(spec)):
             registered, self.kwargs = registration
@@ -164,6 +179,15 @@ class Task:
     def _adopt(self, spec: EnvSpec) -> None:
         self.entry, self.reward_threshold = entries.entry_of_spec(spec), spec.reward_threshold
         self.id = None if entries.is_replaced(spec) else spec.id
+
+    @functools.cached_property
+    def _has_table(self) -> bool:
+        if not has_known_table(self._sample):
+            return False
+        if self._live is not None:
+            return True
+        with self.single() as other:
+            return has_known_table(other) and same_rules(self._sample.unwrapped, other.unwrapped)
 
     def _has_twin(self) -> bool:
         if self.id not in TWINS or self._recipe is None:
