@@ -26,16 +26,31 @@ _notices: dict[Any, str] = {}  # what to say if a kernel is the first that has t
 def kernel(function: F) -> F:
     """Compile `function` on its first call, or load what an earlier process compiled. Its callees must be kernels too.
 
-    As in NumPy, division by zero gives inf or NaN. Indices are not checked. A kernel may close over modules and
-    constants, but to be cached it must reach other kernels through a global or a module.
+    As in NumPy, division by zero gives inf or NaN. Indices are not checked. A kernel may close over modules, constants
+    and other kernels.
     """
+    return _compile(function)
+
+
+def inlined(function: F) -> F:
+    """A kernel for inner loops, which costs nothing to call from another. It may neither make nor return arrays.
+
+    Otherwise every call would count a reference to every array that it is passed.
+    """
+    return _compile(function, forceinline=True, _nrt=False)
+
+
+def _compile(function: F, **options: Any) -> F:
     # Numba watches only the function's own file, but names its cache files after the function.
     function.__qualname__ += "_" + _fingerprint(function)
     try:
-        compiled = numba.njit(function, cache=True, **OPTIONS)
+        compiled = numba.njit(function, cache=True, **OPTIONS, **options)
         _notices[compiled] = "Compiling (first run only)..."
+        if any(is_jitted(cell.cell_contents) for cell in function.__closure__ or ()):
+            # Numba's key would hold those kernels' ids, which are new in each process. The fingerprint covers them.
+            compiled._cache._index_key = lambda signature, codegen: (signature, codegen.magic_tuple())
     except RuntimeError:
-        compiled = numba.njit(function, **OPTIONS)
+        compiled = numba.njit(function, **OPTIONS, **options)
         _notices[compiled] = "Compiling (set NUMBA_CACHE_DIR to a writable folder to do this only once)..."
     return cast(F, compiled)
 

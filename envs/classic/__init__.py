@@ -1,4 +1,7 @@
-"""Compiled twins of Gymnasium's classic control tasks. `envs.compiled` says what a file of rules holds."""
+"""Compiled twins of Gymnasium's classic control tasks. `envs.compiled` says what a file of rules holds.
+
+Blackjack is here as a transition table, which Gymnasium's own lacks.
+"""
 
 from typing import NamedTuple
 
