@@ -15,28 +15,27 @@ from torch import Tensor
 
 from agents.core.agent import Agent
 from agents.core.command import main
-from agents.core.deep import DeepConfig, has_images, make_policy
-from agents.core.returns import RewardScale
+from agents.core.deep import PolicyGradientConfig, has_images, make_policy, with_rollout_size_kept
+from agents.core.policy import Policy
 from agents.core.rollout import Rollout
 from envs.task import Task
 from runkit.descent import Descent
 from runkit.logs import Row
 from runkit.schedules import Schedule, scheduled
-from runkit.seeds import derive_seed
 from runkit.settings import Count, Fraction, NonNegative, Positive
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig(DeepConfig):
+class PPOConfig(PolicyGradientConfig):
     objective: Literal["clip", "penalty"] = "clip"  # Clip the ratio, or charge for the exact KL divergence.
     rollout_steps: Count = 128  # Steps in each environment between updates.
     epochs: Count = 10  # Passes over each rollout.
+    batch_size: Count = 128  # Steps in a minibatch.
     gae_lambda: Fraction = 0.95  # 0: advantages are one-step TD errors; 1: whole returns less the value.
     clip_range: Positive = 0.2  # With clip: how far from 1 the ratio may go and still gain.
     clip_schedule: Schedule = "constant"  # linear and cosine fall to 0 over the budget.
     kl_target: Positive = 0.01  # With penalty: the divergence that each iteration aims at.
     kl_weight: Positive = 1.0  # With penalty: the charge at the start; it then adapts.
-    entropy_weight: NonNegative = 0.0  # The bonus for staying undecided.
     value_weight: NonNegative = 0.5  # The critic's share of the loss.
     normalize_advantage: bool = True  # Standardise each rollout's advantages.
 
@@ -64,18 +63,19 @@ class PPO(Agent[PPOConfig]):
     name = "ppo"
     config_class = PPOConfig
     saved = ("adam", "rollout", "beta")
+    policy: Policy
 
     def build(self) -> None:
         config = self.config
-        self.policy, self.hardware = make_policy(self.task, config)
-        self.adam = Descent(self.policy, config.max_grad_norm)
-        scale = RewardScale(config.num_envs) if config.normalize_reward else None
-        seed = derive_seed(config.seed, "rollout")
-        self.rollout = Rollout(self.envs, self.policy, self.hardware, config.rollout_steps, scale, seed)
+        self.policy, hardware = make_policy(self.task, config, config.batch_size)
+        self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm)
+        self.rollout = Rollout(
+            self.envs, self.policy, hardware, config.rollout_steps, config.normalize_reward, config.seed
+        )
         self.batch_size = min(config.batch_size, self.rollout.size)
         self.beta = config.kl_weight
-        self.totals = torch.zeros(len(LOSSES) + 1, device=self.hardware.device)  # and the number of updates
-        self.captured_update = self.hardware.capture(self.update, np.arange(self.batch_size), 0.0, 0.0, 0.0)
+        self.totals = torch.zeros(len(LOSSES) + 1, device=hardware.device)  # and the number of updates
+        self.captured_update = hardware.capture(self.update, np.arange(self.batch_size), 0.0, 0.0, 0.0)
 
     def step(self, progress: float) -> None:
         config = self.config
@@ -121,10 +121,7 @@ class PPO(Agent[PPOConfig]):
             chosen |= {"rollout_steps": 256, "lr": 5e-4, "log_std_init": -0.5}
         if has_images(task):
             chosen |= {"lr": 2.5e-4, "epochs": 4, "batch_size": 256}
-        chosen |= preset
-        if "num_envs" in given:  # the rollout keeps its size, unless that would leave too little to look ahead
-            chosen["rollout_steps"] = max(chosen["rollout_steps"] * chosen["num_envs"] // given["num_envs"], 32)
-        return chosen
+        return with_rollout_size_kept(chosen | preset, given)
 
     def restart(self) -> None:
         self.rollout.restart()

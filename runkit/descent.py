@@ -1,44 +1,60 @@
-"""A gradient step on a torch module, in a form that `capture` can record."""
+"""Gradient steps on a torch module, in a form that `capture` can record."""
 
 import math
+from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from runkit.capture.trace import PINNED
 from runkit.errors import UserError
 from runkit.optimisers import Moments, adam, clip_norm
 from runkit.storage import State
 
 
-class Descent:
-    """Adam on one flat vector, of which the module's parameters become views: a few long operations, not many short."""
+class Weights:
+    """A module's parameters as one vector, of which they become views: a few long operations, not many short."""
 
-    def __init__(self, module: nn.Module, max_grad_norm: float) -> None:
+    def __init__(self, module: nn.Module) -> None:
         self.parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self.weights = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self.weights, self.parameters)
-        self.moments = Moments(
-            torch.zeros_like(self.weights), torch.zeros_like(self.weights), self.weights.new_zeros(())
-        )
-        self.max_grad_norm = max_grad_norm
+        if any(parameter.untyped_storage() in PINNED for parameter in self.parameters):
+            raise RuntimeError("These weights would move, and a captured function still reads them. Capture it later.")
+        self.vector = nn.utils.parameters_to_vector(self.parameters).detach()
+        nn.utils.vector_to_parameters(self.vector, self.parameters)
+        self._readable = self.vector.numpy() if self.vector.device.type == "cpu" else self.vector  # NumPy is quicker
 
-    def step(self, loss: Tensor, lr: Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        gradient = torch.cat([part.reshape(-1) for part in gradients])
-        if self.max_grad_norm:
-            gradient = clip_norm(gradient, self.max_grad_norm)
-        direction, moments = adam(gradient, self.moments)
-        self.weights.copy_(self.weights - lr * direction)
-        for old, new in zip(self.moments, moments, strict=True):
-            old.copy_(new)
+    def gradient(self, value: Tensor, create_graph: bool = False) -> Tensor:
+        parts = torch.autograd.grad(value, self.parameters, create_graph=create_graph, materialize_grads=True)
+        return torch.cat([part.reshape(-1) for part in parts])
 
     def check_finite(self, steps: int) -> None:
         """Called between iterations, so that no checkpoint ever holds a NaN."""
-        if not math.isfinite(self.weights.sum()):
+        if not math.isfinite(self._readable.max()) or not math.isfinite(self._readable.min()):
             raise UserError(
                 f"Training diverged by step {steps:,}: the weights are no longer finite. "
                 "Lower --lr, or normalise very large observations and rewards."
             )
+
+
+class Descent:
+    """Adam, after shortening any gradient that is longer than `max_grad_norm`."""
+
+    def __init__(self, module: nn.Module, max_grad_norm: float) -> None:
+        self.weights, self.max_grad_norm = Weights(module), max_grad_norm
+        self.check_finite, vector = self.weights.check_finite, self.weights.vector
+        self.moments = Moments(torch.zeros_like(vector), torch.zeros_like(vector), vector.new_zeros(()))
+
+    def step(self, loss: Tensor, lr: Tensor) -> None:
+        self.descend(self.weights.gradient(loss), lr)
+
+    def descend(self, gradient: Tensor, lr: Tensor) -> None:
+        if self.max_grad_norm:
+            gradient = clip_norm(gradient, self.max_grad_norm)
+        direction, moments = adam(gradient, self.moments)
+        self.weights.vector.copy_(self.weights.vector - lr * direction)
+        for old, new in zip(self.moments, moments, strict=True):
+            old.copy_(new)
 
     def state_dict(self) -> State:
         return {name: tensor.numpy(force=True).copy() for name, tensor in self.moments._asdict().items()}
@@ -46,3 +62,13 @@ class Descent:
     def load_state_dict(self, state: State) -> None:
         for name, tensor in self.moments._asdict().items():
             tensor.copy_(torch.from_numpy(state[name]))
+
+
+def minibatches(rows: np.ndarray, size: int, epochs: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """`rows`, shuffled in place. An epoch's last minibatch is topped up from its first, so that all have one shape."""
+    for _ in range(epochs):
+        if len(rows) == size:
+            yield rows
+        else:
+            rng.shuffle(rows)
+            yield from np.resize(rows, (math.ceil(len(rows) / size), size))

@@ -17,6 +17,7 @@ from runkit.storage import State, write_json, write_state
 
 LOGGED_ROWS = 200  # over a whole run, so that neither memory nor logging time grows with its length
 CHECKPOINT_SECONDS, SECONDS_BETWEEN_REPORTS = 20, 0.5
+CHECKPOINT_SHARE = 0.05  # of the time, at most: one with a replay buffer may hold gigabytes
 TRAIN_SCORE, EVAL_SCORE = "rollout/ep_rew_mean", "eval/mean_reward"
 
 Show = Callable[[int, Callable[[], bool]], None]  # shows what was just evaluated, given the steps and "should I stop?"
@@ -132,7 +133,8 @@ class Trainer:
     def _iterate(self, plan: Plan, folder: Path | None, report: Report, show: Show | None) -> None:
         learner, events = self.learner, EventLog(folder, self.history) if folder else None
         log_every = math.ceil(plan.steps / LOGGED_ROWS)
-        saved = shown = time.perf_counter()
+        shown = time.perf_counter()
+        save_at = shown + CHECKPOINT_SECONDS
 
         def log(row: Row) -> None:
             self.history.append(row)
@@ -172,9 +174,10 @@ class Trainer:
                 shown = now
 
             every = plan.checkpoint_every
-            if now - saved > CHECKPOINT_SECONDS if every is None else _crossed(every, before, learner.steps):
+            if now > save_at if every is None else _crossed(every, before, learner.steps):
                 self._save("running", folder)
                 saved = time.perf_counter()
+                save_at = saved + max(CHECKPOINT_SECONDS, (saved - now) / CHECKPOINT_SHARE)
 
     def _row(self) -> Row:
         steps, seconds = self.learner.steps, self.train_seconds

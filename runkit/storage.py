@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +16,26 @@ from runkit.errors import UserError
 State = dict[str, Any]  # nested dicts whose leaves are arrays or JSON values
 
 
+BLOCK_BYTES = 2**26
+
+
 def write_atomically(path: Path, data: bytes | str) -> None:
+    with _replacing(path) as partial:
+        partial.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(data.encode() if isinstance(data, str) else data)
-            file.flush()
+        yield partial
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
-    except OSError as error:
+    except (OSError, safetensors.SafetensorError) as error:
         partial.unlink(missing_ok=True)
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        raise UserError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
 
 
 def write_json(path: Path, document: Any) -> None:
@@ -52,7 +63,8 @@ def write_state(path: Path, state: State) -> None:
         return rest
 
     header = json.dumps(without_arrays(state, ""))
-    write_atomically(path, safetensors.numpy.save(arrays, {"state": header}))
+    with _replacing(path) as partial:
+        safetensors.numpy.save_file(arrays, partial, {"state": header})
 
 
 def read_state(path: Path) -> State:
@@ -68,3 +80,16 @@ def read_state(path: Path) -> State:
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise UserError(f"{path} is missing, damaged or not one of Palaestra's: {error}") from None
     return state
+
+
+def in_blocks(array: np.ndarray) -> State:
+    """Views of a large array by their first row, for `restore_blocks`."""
+    rows = max(BLOCK_BYTES // max(array[:1].nbytes, 1), 1)
+    return {str(start): array[start : start + rows] for start in range(0, len(array), rows)}
+
+
+def restore_blocks(array: np.ndarray, blocks: State) -> None:
+    """Empties `blocks` as it goes, so that memory never holds the array twice."""
+    while blocks:
+        start, block = blocks.popitem()
+        array[int(start) : int(start) + len(block)] = block

@@ -1,7 +1,8 @@
 """Encoders turn raw observations into features [N, size]. Each part of a space gets the one that suits it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from envs.spaces import ObservationLayout, Part, categories
 from runkit.errors import UserError
+from runkit.hardware import Hardware
 from supervised.nets.cnn import CNN
 from supervised.nets.normaliser import Normaliser
 
@@ -76,7 +78,23 @@ class Encoder(nn.ModuleList):
         features = [encoder(part) for encoder, part in zip(self, obs, strict=True)]
         return features[0] if len(features) == 1 else torch.cat(features, 1)
 
-    def normalisers(self) -> dict[int, Normaliser]:
+    def observe_arrays(self, inputs: Sequence[np.ndarray]) -> None:
+        """Take a batch of any size into the statistics of the vectors."""
+        for i, normaliser in self._normalisers().items():
+            normaliser.observe(torch.from_numpy(inputs[i].reshape(len(inputs[i]), -1)).to(normaliser.mean.device))
+
+    def observer(self, hardware: Hardware, inputs: Sequence[np.ndarray]) -> Callable[[], object]:
+        """A fast `observe_arrays` for whatever these arrays hold at each call."""
+        normalisers = self._normalisers()
+        vectors = [inputs[i].reshape(len(inputs[i]), -1) for i in normalisers]
+
+        def observe(*batches: Tensor) -> None:
+            for normaliser, batch in zip(normalisers.values(), batches, strict=True):
+                normaliser.observe(batch)
+
+        return partial(hardware.capture(observe, *vectors), *vectors) if vectors else lambda: None
+
+    def _normalisers(self) -> dict[int, Normaliser]:
         """By the index of the part that each one reads."""
         return {
             i: inner for i, encoder in enumerate(self) for inner in encoder.children() if isinstance(inner, Normaliser)

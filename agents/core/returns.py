@@ -1,10 +1,19 @@
-"""Scans over a rollout's rewards. Every array is [T, N]: time, then environment."""
+"""Scans over a rollout's rewards. Unless it is about one episode, an array is [T, N]: time, then environment."""
 
 import math
 
 import numpy as np
 
 from runkit.jit import kernel
+
+
+@kernel
+def discounted_returns(rewards: np.ndarray, gamma: float, future: float) -> np.ndarray:
+    """G_t = r_t + gamma G_{t+1} for one episode, where `future` is the value of what comes after its last step."""
+    returns = np.zeros(len(rewards), np.float32)
+    for t in range(len(rewards) - 1, -1, -1):
+        returns[t] = future = rewards[t] + gamma * future
+    return returns
 
 
 @kernel
@@ -28,6 +37,21 @@ def gae(
             future = 0.0 if terminated[t, i] else next_values[t, i]
             later = 0.0 if terminated[t, i] or truncated[t, i] or t == steps - 1 else advantages[t + 1, i]
             advantages[t, i] = rewards[t, i] + gamma * future - values[t, i] + gamma * lam * later
+
+
+@kernel
+def standardise(advantages: np.ndarray, real: np.ndarray) -> None:
+    """To mean 0 and variance 1 over the real steps, in place. A single step is left as it is."""
+    count, total, squares = 0, 0.0, 0.0
+    for k in range(advantages.size):
+        count += real.flat[k]
+        total += advantages.flat[k] * real.flat[k]
+    if count > 1:
+        for k in range(advantages.size):
+            squares += (advantages.flat[k] - total / count) ** 2 * real.flat[k]
+        factor = 1 / (math.sqrt(squares / count) + 1e-8)
+        for k in range(advantages.size):
+            advantages.flat[k] = (advantages.flat[k] - total / count) * factor
 
 
 class RewardScale:

@@ -46,11 +46,29 @@ def capture(function: Function, *examples: Any, device: torch.device, compiled: 
 def in_chunks(function: Captured, size: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Apply a row-by-row function that was captured for `size` rows to any positive number of them."""
     count = len(arrays[0])
+    if count == size:
+        return [result.copy() for result in function(*arrays)]
     results = []
     for start in range(0, count, size):
         rows = slice(start, start + size) if start + size <= count else np.arange(start, start + size) % count
         results.append([result.copy() for result in function(*(array[rows] for array in arrays))])
     return [np.concatenate(chunks)[:count] for chunks in zip(*results, strict=True)]
+
+
+def summed_in_chunks(
+    function: Captured, size: int, factors: Sequence[np.ndarray], arrays: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Likewise for a function whose one result is a sum over rows, to which a row with `factors` of 0 adds nothing."""
+    count, total = len(factors[0]), np.float32(0)
+    for start in range(0, count, size):
+        if start + size <= count:
+            chunk = [array[start : start + size] for array in (*factors, *arrays)]
+        else:
+            rows = np.arange(start, start + size)
+            chunk = [factor.take(rows, mode="clip") * (rows < count) for factor in factors]
+            chunk += [array[:count].take(rows, 0, mode="clip") for array in arrays]
+        total = total + function(*chunk)[0]
+    return np.asarray(total)
 
 
 def _compiled(function: Function, arguments: list[np.ndarray]) -> Captured:

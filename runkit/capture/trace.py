@@ -24,6 +24,8 @@ _DTYPES = {getattr(torch, name): np.dtype(name) for name in ("float32", "float64
 _ALLOCATION = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")  # the result shows these
 _READS = ("item", "tolist", "numpy", "__array__", "__dlpack__", "__bool__", "__float__", "__int__", "__index__")
 
+PINNED: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()  # memory that recorded functions read
+
 
 def trace(function: Function, arguments: list[np.ndarray]) -> tuple[list[Node], list[tuple[np.ndarray, Node]]]:
     """The function's results, and the values that it would write into lasting tensors, which are left unchanged."""
@@ -126,6 +128,7 @@ class _Recorder(TorchDispatchMode):
             stale = _view(tensor) not in views
         else:
             expected.detail = _memory(tensor)
+            PINNED.add(tensor.untyped_storage())
             stale = any(np.may_share_memory(expected.detail, written) for written, _ in self.writes)
         if stale:
             raise NotCapturable("it reads a tensor after changing it, or a view of it, in place")

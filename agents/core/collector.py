@@ -1,0 +1,107 @@
+"""Play with a policy, and keep what happened. Every agent with a network gets its experience here."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from agents.core.inputs import Inputs, final_inputs_of, inputs_of
+from agents.core.neural import NeuralPolicy
+from agents.core.returns import Episodes, RewardScale
+from envs.batch import BatchEnv
+from runkit.errors import UserError
+from runkit.hardware import Hardware
+from runkit.logs import Row
+from runkit.seeds import derive_seed
+from runkit.storage import State
+
+LARGEST_ROLLOUT = 16 * 2**30  # bytes
+
+
+class Collector:
+    """Arrays are [T, N, ...]: time, then environment. Each `play` fills them in place."""
+
+    def __init__(
+        self, envs: BatchEnv, policy: NeuralPolicy, hardware: Hardware, length: int, scale_rewards: bool, seed: int
+    ) -> None:
+        self.envs, self.policy, self.length = envs, policy, length
+        self.size, shape = length * envs.num_envs, (length, envs.num_envs)
+        self.episodes, self.scale = Episodes(envs.num_envs), RewardScale(envs.num_envs) if scale_rewards else None
+        self.rng = np.random.default_rng(derive_seed(seed, "rollout"))
+        self.restart()
+        first, noise = inputs_of(self.last), policy.noise(None, envs.num_envs)
+        _check_fits(length * (sum(part.nbytes for part in first) + 6 * noise.nbytes + 64 * envs.num_envs))
+
+        self.inputs = tuple(np.zeros((length + 1, *part.shape), part.dtype) for part in first)  # and where it ended
+        self.actions = np.zeros((*shape, envs.actions.width), envs.actions.dtype)
+        self.rewards = np.zeros(shape)
+        self.terminated, self.truncated = np.zeros(shape, bool), np.zeros(shape, bool)
+        self.real = np.ones(shape, bool)  # False for a vector environment's filler steps
+        self._act = hardware.capture(policy.act, noise, *first)
+        self._value_scale = policy.value_scale.numpy() if hardware.device.type == "cpu" else policy.value_scale
+        self.tally(0, 1.0)  # loads the kernels now, so that the first iteration's time is honest
+
+    def restart(self) -> None:
+        """Drop the episodes under way and start new ones."""
+        self.last = self.envs.reset(int(self.rng.integers(2**63)))
+        self.episodes.under_way[:] = 0
+        if self.scale:
+            self.scale.running[:] = 0
+
+    def play(self, noises: Iterable[np.ndarray]) -> Inputs | None:
+        """Take a step for each noise. Returns the last inputs of the episodes that a time limit cut, in order."""
+        step, cuts = self.last, []
+        for t, noise in enumerate(noises):
+            inputs = inputs_of(step)
+            for i, part in enumerate(inputs):
+                self.inputs[i][t] = part
+            (actions,) = self._act(noise, *inputs)
+            self.actions[t] = actions  # as drawn: clipping is the environment's business, and would falsify the ratio
+            step = self.envs.step(actions)
+            self.rewards[t], self.terminated[t], self.truncated[t] = step.reward, step.terminated, step.truncated
+            if step.filler is not None:
+                self.real[t] = ~step.filler
+            if 1 in step.truncated.tobytes():  # any(), at a twentieth of the cost
+                cuts.append([part[step.truncated] for part in final_inputs_of(step)])
+        for i, part in enumerate(inputs_of(step)):
+            self.inputs[i][t + 1] = part
+        self.last = step
+        return tuple(np.concatenate(part) for part in zip(*cuts, strict=True)) if cuts else None
+
+    def tally(self, steps: int, gamma: float) -> float:
+        """Take the first `steps` rows into the statistics of episodes and rewards. Returns the scale of a value."""
+        rewards, ended = self.rewards[:steps], (self.terminated | self.truncated)[:steps]
+        self.episodes.tally(rewards, ended, self.real)
+        if not self.scale:
+            return 1.0
+        self._value_scale[...] = scale = self.scale.update(rewards, ended, gamma)
+        return scale
+
+    def metrics(self) -> Row:
+        return self.episodes.metrics()
+
+    def state_dict(self) -> State:
+        state = {"rng": self.rng.bit_generator.state, "envs": self.envs.state_dict(), "episodes": vars(self.episodes)}
+        return state | {"scale": vars(self.scale) if self.scale else None}
+
+    def load_state_dict(self, state: State) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        vars(self.episodes).update(state["episodes"])
+        if self.scale:
+            vars(self.scale).update(state["scale"])
+        if state["envs"]:
+            self.last = self.envs.load_state_dict(state["envs"])
+        else:
+            self.restart()
+
+
+def rows_of(array: np.ndarray) -> np.ndarray:
+    """[T, N, ...] as [T * N, ...]."""
+    return array.reshape(-1, *array.shape[2:])
+
+
+def _check_fits(size: int) -> None:
+    if size > LARGEST_ROLLOUT:
+        raise UserError(
+            f"One rollout would take {size / 2**30:,.0f} GiB, and the limit is {LARGEST_ROLLOUT // 2**30}. "
+            "Lower --num-envs or --rollout-steps."
+        )

@@ -1,0 +1,66 @@
+"""A policy that is a network of action values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agents.core.acting import Decision
+from agents.core.inputs import Inputs
+from agents.core.neural import Architecture, NeuralPolicy
+from envs.spaces import ActionLayout, ObservationLayout
+from runkit.hardware import using_threads
+from supervised.nets.mlp import MLP
+
+ILLEGAL = -1e38  # the value of an action that is masked; minus infinity times a discount of 0 would be NaN
+
+
+@dataclass(frozen=True)
+class QArchitecture(Architecture):
+    dueling: bool
+    epsilon: float  # how often the saved policy acts at random, when it is asked not to be deterministic
+
+
+def dueling_values(value: Tensor, advantages: Tensor) -> Tensor:
+    """Q = V + A - mean(A): what all actions share is learned once, whichever was taken (Wang et al., 2016)."""
+    return value + advantages - advantages.mean(-1, keepdim=True)
+
+
+class QPolicy(NeuralPolicy):
+    kind = "q_network"
+    architecture_class = QArchitecture
+    architecture: QArchitecture
+
+    def __init__(self, observations: ObservationLayout, actions: ActionLayout, architecture: QArchitecture) -> None:
+        super().__init__(observations, actions, architecture)
+        (self.options,) = actions.sizes
+        outputs = self.options + architecture.dueling
+        self.network = MLP(self.encoder.size, architecture.hidden, outputs, architecture.activation, output_gain=0.01)
+        self.eval()
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """Q(s, a) for each row and option, in the environment's own units."""
+        features, mask = self.encode(inputs)
+        outputs = self.network(features)
+        values = dueling_values(outputs[:, :1], outputs[:, 1:]) if self.architecture.dueling else outputs
+        values = values * self.value_scale
+        return values if mask is None else torch.where(mask, values, ILLEGAL)
+
+    @torch.no_grad()
+    def act(self, noise: Tensor, *inputs: Tensor) -> tuple[Tensor]:
+        """Epsilon-greedy: the noise chooses among the best actions or, where it is 1 or more, among all legal ones."""
+        values = self(*inputs)
+        candidates = (values == values.amax(-1, keepdim=True)) | ((noise >= 1) & (values > ILLEGAL))
+        return (torch.where(candidates, noise, -1).argmax(-1, keepdim=True),)
+
+    def noise(self, rng: np.random.Generator | None, *leading: int, epsilon: float | None = None) -> np.ndarray:
+        if rng is None:
+            return np.zeros((*leading, self.options), np.float32)
+        draws = rng.random((*leading, self.options + 1), np.float32)
+        return draws[..., 1:] + (draws[..., :1] < (self.architecture.epsilon if epsilon is None else epsilon))
+
+    def decide(self, inputs: Inputs, rng: np.random.Generator | None) -> Decision:
+        with torch.no_grad(), using_threads(1):
+            values = self(*self.tensors(*inputs[: len(self.encoder)]))[0].numpy(force=True)
+            return Decision.from_values(self.choose(inputs, rng)[0], values, self.mask_in(inputs))

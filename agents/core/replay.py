@@ -1,0 +1,219 @@
+"""A replay buffer that stores each frame once.
+
+Every environment has a ring of slots, and slot k of environment i is row k * N + i. A slot holds a frame and the step
+taken from it, so what followed is simply the next slot. Some slots hold no step: the newest, the last of an episode
+that was cut, and the earlier frames of an episode's first stack.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from agents.core import sum_tree
+from agents.core.collector import Collector, rows_of
+from agents.core.inputs import Inputs
+from envs.compiled import uniform
+from runkit.errors import UserError
+from runkit.jit import kernel
+from runkit.memory import available_bytes
+from runkit.storage import State, in_blocks, restore_blocks
+
+NO_STEP, GOES_ON, TERMINAL = 0, 1, 2  # the kinds of slot
+STEP_BYTES, PRIORITY_BYTES = 8 + 4 + 1, 16  # of a slot, beside its frame
+
+
+class Sample(NamedTuple):
+    """The arrays are overwritten by the next sample."""
+
+    action: ndarray
+    reward: ndarray  # r_t + gamma r_{t+1} + ..., over n steps or as many as there are
+    discount: ndarray  # of the value of `later`: gamma to the number of those steps, or 0 after a real ending
+    weight: ndarray  # undoes the bias of sampling by priority
+    inputs: list[ndarray]
+    later: list[ndarray]
+
+
+class Replay:
+    """`stack` is the number of frames in an observation, where each step drops the oldest and adds one."""
+
+    def __init__(self, source: Collector, capacity: int, stack: int, prioritised: bool, batch_size: int) -> None:
+        self.source, self.stack, self.num_envs = source, stack, source.envs.num_envs
+        slots = max(math.ceil(capacity / self.num_envs), stack + 1) * self.num_envs
+        self._stacked = len(source.envs.observations.parts) if stack > 1 else 0  # parts; a mask is never stacked
+        self._played = [rows_of(part) for part in source.inputs]
+        frames = [part[0, 0] if i < self._stacked else part[0] for i, part in enumerate(self._played)]
+        _check_fits(slots, sum(frame.nbytes for frame in frames) + STEP_BYTES + PRIORITY_BYTES * prioritised)
+
+        self.frames = [np.zeros((slots, *frame.shape), frame.dtype) for frame in frames]
+        self.actions, self.rewards = np.zeros(slots, np.int64), np.zeros(slots, np.float32)
+        self.kinds, self.tree = np.zeros(slots, np.uint8), np.zeros(2 * slots * prioritised)
+        self.written = np.zeros(self.num_envs, np.int64)  # slots, by environment, since the very start
+        self.fresh = np.ones(self.num_envs, bool)  # the next step is the first of an episode
+        self.top_priority = 1.0  # which new steps get, so that each is soon tried
+        self.rng = source.rng.integers(2**64, size=1, dtype=np.uint64)
+
+        self._ring = self.actions, self.rewards, self.kinds, self.tree, self.written
+        self._copies = np.zeros((2, source.size * (stack + 1)), np.int64)
+        self._slots = np.zeros((2, batch_size), np.int64)  # of the latest sample: now, and later
+        self._drawn = np.zeros((batch_size, 1), np.int64), *np.zeros((3, batch_size), np.float32)
+        self._place(0)  # these load the kernels
+        _draw(*self._ring, self.rng, 1, 1.0, 1.0, np.zeros((2, 0), np.int64), *self._drawn)
+
+    def add(self, finals: Inputs | None) -> None:
+        """Store what `source` has just played, given what its `play` returned."""
+        slots, places = self._copies[:, : self._place(self.source.length)]
+        for i, (stored, played) in enumerate(zip(self.frames, self._played, strict=True)):
+            played = np.concatenate([played, finals[i]]) if finals else played
+            if i < self._stacked:
+                stored[slots] = rows_of(played).take(places, 0)
+            else:
+                stored[slots] = played.take(places // self.stack if self._stacked else places, 0)
+
+    def sample(self, n_step: int, gamma: float, beta: float = 1.0) -> Sample:
+        _draw(*self._ring, self.rng, n_step, gamma, beta, self._slots, *self._drawn)
+        both = [frames.take(self._slots, 0) for frames in self.frames[self._stacked :]]
+        if self._stacked:
+            stacks = self._slots[..., None] + self.num_envs * np.arange(1 - self.stack, 1)
+            both[:0] = [frames.take(stacks, 0, mode="wrap") for frames in self.frames[: self._stacked]]
+        return Sample(*self._drawn, [part[0] for part in both], [part[1] for part in both])
+
+    def prioritise(self, priorities: ndarray) -> None:
+        """Of the steps in the latest sample."""
+        sum_tree.put_many(self.tree, self._slots[0], priorities)
+        self.top_priority = max(self.top_priority, float(priorities.max()))
+
+    def break_off(self) -> None:
+        """The episodes under way will not go on. Their newest frames stay, as after a time limit."""
+        self.fresh[:] = True
+
+    def state_dict(self) -> State:
+        used = int(self.written.max()) * self.num_envs
+        state = {name: in_blocks(array[:used]) for name, array in self._by_slot().items()}
+        return state | {"written": self.written, "fresh": self.fresh, "rng": self.rng, "top": self.top_priority}
+
+    def load_state_dict(self, state: State) -> None:
+        for name, array in self._by_slot().items():
+            restore_blocks(array, state[name])
+        self.written[:], self.fresh[:], self.rng[:] = state["written"], state["fresh"], state["rng"]
+        self.top_priority = state["top"]
+        if not self.kinds.any() and self.written.any():
+            raise ValueError("the replay buffer holds no step")
+        if len(self.tree):
+            slots = np.flatnonzero(self.kinds)
+            sum_tree.put_many(self.tree, slots, self.tree[len(self.kinds) + slots])
+        if not self.source.envs.state_dict():  # so they have started new episodes
+            self.break_off()
+
+    def _by_slot(self) -> dict[str, ndarray]:
+        arrays = {"actions": self.actions, "rewards": self.rewards, "kinds": self.kinds}
+        arrays["priorities"] = self.tree[len(self.kinds) :]
+        return arrays | {f"frames{i}": frames for i, frames in enumerate(self.frames)}
+
+    def _place(self, steps: int) -> int:
+        source = self.source
+        played = source.actions, source.rewards, source.terminated, source.truncated, source.real
+        return _place(*self._ring, self.fresh, self.stack, self.top_priority, steps, *played, self._copies)
+
+
+@kernel
+def _mark(kinds: ndarray, tree: ndarray, slot: int, kind: int, priority: float) -> None:
+    if len(tree) and (kind != NO_STEP or kinds[slot] != NO_STEP):
+        sum_tree.put(tree, slot, priority)
+    kinds[slot] = kind
+
+
+@kernel
+def _place(
+    actions: ndarray,
+    rewards: ndarray,
+    kinds: ndarray,
+    tree: ndarray,
+    written: ndarray,
+    fresh: ndarray,
+    stack: int,
+    priority: float,
+    steps: int,
+    new_actions: ndarray,
+    new_rewards: ndarray,
+    terminated: ndarray,
+    truncated: ndarray,
+    real: ndarray,
+    copies: ndarray,
+) -> int:
+    """Store the steps, and list the frames to copy: to which slot, and from which place in the inputs then finals."""
+    envs, size, count = len(written), len(kinds), 0
+    final_row = (steps + 1) * envs
+    for t in range(steps):
+        for i in range(envs):
+            if not real[t, i]:
+                continue
+            next_row = final_row if truncated[t, i] else (t + 1) * envs + i
+            final_row += truncated[t, i]
+            # An episode's first step brings its whole stack. Each brings the frame that follows, if that matters.
+            for frame in range(0 if fresh[i] else stack, stack + 1):
+                if frame == stack:
+                    slot = ((written[i] - 1) * envs + i) % size
+                    actions[slot], rewards[slot] = new_actions[t, i, 0], new_rewards[t, i]
+                    _mark(kinds, tree, slot, TERMINAL if terminated[t, i] else GOES_ON, priority)
+                    if terminated[t, i]:
+                        break
+                slot = (written[i] * envs + i) % size
+                _mark(kinds, tree, (slot + (stack - 1) * envs) % size, NO_STEP, 0.0)  # it loses its oldest frame
+                copies[0, count] = slot
+                copies[1, count] = (t * envs + i) * stack + frame if frame < stack else (next_row + 1) * stack - 1
+                count += 1
+                written[i] += 1
+            fresh[i] = terminated[t, i] or truncated[t, i]
+    return count
+
+
+@kernel
+def _draw(
+    actions: ndarray,
+    rewards: ndarray,
+    kinds: ndarray,
+    tree: ndarray,
+    written: ndarray,
+    rng: ndarray,
+    n_step: int,
+    gamma: float,
+    beta: float,
+    slots: ndarray,
+    action: ndarray,
+    reward: ndarray,
+    discount: ndarray,
+    weight: ndarray,
+) -> None:
+    envs, size, count = len(written), len(kinds), slots.shape[1]
+    used, lowest = min(written.max() * envs, size), np.inf
+    for k in range(count):
+        if len(tree):  # one from each equal share of the total priority
+            slot = sum_tree.find(tree, uniform(rng, k, k + 1) / count)
+            lowest = min(lowest, tree[size + slot])
+        else:
+            slot = int(uniform(rng, 0, used))
+            while kinds[slot] == NO_STEP:
+                slot = int(uniform(rng, 0, used))
+        slots[0, k], action[k, 0] = slot, actions[slot]
+
+        total, factor = 0.0, 1.0
+        for _ in range(n_step):
+            total += factor * rewards[slot]
+            factor *= 0.0 if kinds[slot] == TERMINAL else gamma
+            slot = slot + envs if slot + envs < size else slot + envs - size
+            if factor == 0 or kinds[slot] == NO_STEP:
+                break
+        slots[1, k], reward[k], discount[k] = slot, total, factor
+    for k in range(count):
+        weight[k] = (lowest / tree[size + slots[0, k]]) ** beta if len(tree) else 1.0
+
+
+def _check_fits(slots: int, slot_bytes: int) -> None:
+    needed, free = slots * slot_bytes, available_bytes()
+    if needed > free:
+        raise UserError(
+            f"A replay buffer of {slots:,} steps would take {needed / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB of "
+            f"memory are free. Lower --buffer-size: {free // 2 // slot_bytes:,} would take half of that."
+        )
