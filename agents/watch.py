@@ -31,6 +31,7 @@ class Config(RunFlags):
     episodes: Count | None = None  # Default: until the window is closed, or until a clip is 5 seconds long.
     max_steps: Count | None = None  # Cut episodes here. Default: the task's limit, or 10,000, or a minute of a clip.
     speed: Annotated[float, Meta(ge=SLOWEST, le=FASTEST)] = 1.0  # Times the environment's own frame rate.
+    heat_map: bool = True  # Show a grid task's values and policy, in place of the environment's own picture.
 
 
 def watch(config: Config) -> None:
@@ -39,7 +40,7 @@ def watch(config: Config) -> None:
         check_destination(path)
     with quiet_pygame(headless=path is not None):
         folder, policy, task = open_run(config)
-        with closing(Player(task, policy)) as player:
+        with closing(Player(task, policy, config.heat_map)) as player:
             if path is None and has_display():
                 with closing(Window(Composer(player), config.speed)) as window:
                     _play(config, player, window, episode_cap(task, config.max_steps), enough=lambda: False)

@@ -76,6 +76,11 @@ class BasePolicy(ABC):
         """The fastest way to act on batches of one size, with the policy as it is at each call."""
         return lambda inputs: self.choose(inputs, rng)
 
+    def state_values(self, inputs: Inputs) -> np.ndarray:
+        """Each row's `Decision.value`. A policy that can work on a whole batch should."""
+        rows = (tuple(array[row : row + 1] for array in inputs) for row in range(len(inputs[0])))
+        return np.array([self.decide(row, None).value for row in rows])
+
     def predict(
         self,
         observation: Any,

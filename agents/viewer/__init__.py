@@ -1,1 +1,1 @@
-"""Episodes as pictures: played (episodes), drawn (frame), and shown in a window or recorded (screens)."""
+"""Episodes as pictures: played (episodes), drawn (frame, heatmap), and shown in a window or recorded (screens)."""

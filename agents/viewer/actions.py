@@ -1,6 +1,7 @@
-"""The policy's distribution over actions, as a few rows of bars whatever the action space."""
+"""The policy's distribution over actions or its action values, as a few rows of bars whatever the action space."""
 
 import math
+from collections.abc import Callable
 
 import gymnasium as gym
 import numpy as np
@@ -49,13 +50,20 @@ class ActionRows:
         self.rows = len(names) if len(names) <= MOST_ROWS else MOST_ROWS - 1  # the last then sums up the rest
         self.row_height = 2 * ROW if not layout.sizes and len(names) <= 3 else ROW
         self.height = min(len(names), MOST_ROWS) * self.row_height
-        self.title = "ACTION PROBABILITIES" if layout.sizes else "ACTION: MEAN AND SPREAD"
+
+    def title(self, decision: Decision) -> str:
+        if decision.action_values is not None:
+            return "ACTION VALUES"
+        return "ACTION PROBABILITIES" if self.layout.sizes else "ACTION: MEAN AND SPREAD"
 
     def draw(self, canvas: Canvas, x: int, y: int, decision: Decision) -> None:
         """`y` is the middle of the first row."""
         rest = f"and {len(self.names) - self.rows:,} more"
-        if len(self.layout.sizes) == 1:
-            rest += self._options(canvas, x, y, decision)
+        if decision.action_values is not None:
+            rest += self._values(canvas, x, y, decision, decision.action_values)
+        elif len(self.layout.sizes) == 1:
+            assert decision.parameters is not None
+            rest += self._probabilities(canvas, x, y, decision, decision.parameters[0])
         else:
             bar = self._choice if self.layout.sizes else self._gaussian
             for row in range(self.rows):
@@ -64,31 +72,55 @@ class ActionRows:
         if self.rows < len(self.names):
             canvas.text(x, y + self.rows * ROW, rest, MUTED, 12, room=WIDTH)
 
-    def _options(self, canvas: Canvas, x: int, y: int, decision: Decision) -> str:
-        """A bar for each option, or for the likeliest of many. Returns a remark on the others."""
-        probabilities, taken = np.exp(decision.parameters[0]), decision.action[0]
-        legal = np.ones(len(probabilities), bool) if decision.mask is None else decision.mask
-        order = np.arange(len(probabilities))
+    def _probabilities(self, canvas: Canvas, x: int, y: int, decision: Decision, logs: np.ndarray) -> str:
+        """Returns a remark on the options that are not shown, as `_values` does."""
+        probabilities = np.exp(logs)
+        others, remark = self._options(canvas, x, y, decision, probabilities, (0, 1), "{:.0%}".format)
+        return f": {probabilities[others].sum():.0%} in all{remark}"
+
+    def _values(self, canvas: Canvas, x: int, y: int, decision: Decision, values: np.ndarray) -> str:
+        """Bars grow from zero, to the left for a negative value."""
+        legal = values if decision.mask is None else values[decision.mask]
+        finite = legal[np.isfinite(legal)]
+        low, high = finite.min(initial=0), finite.max(initial=0)
+        others, remark = self._options(canvas, x, y, decision, values, (low, high if high > low else 1), number)
+        return (f": {number(values[others].max())} at best" if len(others) else "") + remark
+
+    def _options(
+        self,
+        canvas: Canvas,
+        x: int,
+        y: int,
+        decision: Decision,
+        amounts: np.ndarray,
+        scale: tuple[float, float],
+        label: Callable[[float], str],
+    ) -> tuple[np.ndarray, str]:
+        """A bar for each option, or for the best of many. Returns the legal others, and a count of the illegal."""
+        taken, order = decision.action[0], np.arange(len(amounts))
+        legal = np.ones(len(amounts), bool) if decision.mask is None else decision.mask
         if self.rows < len(order):
-            order = np.lexsort((-decision.parameters[0], order != taken))
+            order = np.lexsort((-amounts, ~legal, order != taken))
+        zero = np.interp(0, scale, (0, BAR))
         for row, option in enumerate(order[: self.rows]):
             middle, colour = y + row * ROW, TEXT if option == taken else MUTED if legal[option] else FAINT
             canvas.text(x, middle, self.names[option], colour, room=LABEL - 6)
             if legal[option]:
+                start, end = sorted([zero, np.interp(np.nan_to_num(amounts[option]), scale, (0, BAR))])
                 canvas.box(x + LABEL, middle - 6, BAR, 12, TRACK)
-                canvas.box(
-                    x + LABEL, middle - 6, BAR * probabilities[option], 12, BLUE if option == taken else DIM_BLUE
-                )
+                canvas.box(x + LABEL + start, middle - 6, end - start, 12, BLUE if option == taken else DIM_BLUE)
+                if scale[0] < 0:
+                    canvas.box(x + LABEL + zero, middle - 9, 1, 18, MUTED, 0)
             else:
                 canvas.box(x + LABEL, middle, BAR, 1, TRACK, 0)
-            share = f"{probabilities[option]:.0%}" if legal[option] else "illegal"
-            canvas.text(x + WIDTH, middle, share, colour, right=True)
+            canvas.text(x + WIDTH, middle, label(amounts[option]) if legal[option] else "illegal", colour, right=True)
         others = order[self.rows :]
         illegal = np.count_nonzero(~legal[others])
-        return f": {probabilities[others].sum():.0%} in all" + f", {illegal:,} illegal" * bool(illegal)
+        return others[legal[others]], f", {illegal:,} illegal" * bool(illegal)
 
     def _choice(self, canvas: Canvas, x: int, y: int, decision: Decision, row: int) -> None:
         """One of several choices: a bar shared out among its options, then the option taken."""
+        assert decision.parameters is not None
         probabilities, taken = np.exp(decision.parameters[row]), decision.action[row]
         canvas.box(x + LABEL, y - 6, BAR, 12, TRACK, 0)
         starts = x + LABEL + BAR * (np.cumsum(probabilities) - probabilities)
@@ -99,6 +131,7 @@ class ActionRows:
 
     def _gaussian(self, canvas: Canvas, x: int, y: int, decision: Decision, row: int) -> None:
         """Between the bounds: a band of one standard deviation about the mean, and a mark at the action taken."""
+        assert decision.parameters is not None
         mean, std = float(decision.parameters[0, row]), math.exp(decision.parameters[1, row])
         low, high = float(self.layout.low[row]), float(self.layout.high[row])
         taken = min(max(float(decision.action[row]), low), high)

@@ -30,18 +30,19 @@ class Canvas:
         *,
         bold: bool = False,
         right: bool = False,
+        centred: bool = False,
         room: int = 600,
     ) -> int:
-        """One line, centred on `y`, that starts at `x` or, if `right`, ends there. Returns its width."""
+        """One line, level with `y`, that starts at `x`, ends there or is centred on it. Returns its width."""
         stencil = _stencil(words, size, bold, room)
-        self.image.paste(colour, (round(x) - stencil.width * right, round(y) - size), stencil)
+        self.image.paste(colour, (round(x - stencil.width * (right + centred / 2)), round(y) - size), stencil)
         return stencil.width
 
 
 def number(value: float) -> str:
     """Three or four figures, with no exponent for everyday sizes."""
     size = abs(value)
-    if size >= 1e7 or 0 < size < 1e-3:
+    if not size < 1e7 or 0 < size < 1e-3:
         return f"{value:.2g}"
     if size >= 1000 or float(value).is_integer():
         return f"{round(value):,}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.core.acting import BasePolicy, Decision
 from agents.core.inputs import inputs_of
+from agents.viewer.boards import Board, Position, Survey, board_of
 from envs.adapter import GymBatch
 from envs.task import Task
 from runkit.errors import UserError
@@ -21,7 +22,7 @@ TERMINATED, TRUNCATED, CAPPED = "terminated", "time limit", "cut short"
 
 @dataclass(frozen=True)
 class Moment:
-    picture: np.ndarray
+    picture: np.ndarray | Position  # the environment's own, or the agent's place on a heat map
     step: int
     total: float  # the return so far
     decision: Decision  # about this picture, or at an ending about the one before
@@ -33,16 +34,21 @@ class Moment:
 class Player:
     """A policy in one rendering environment, which `close` closes."""
 
-    def __init__(self, task: Task, policy: BasePolicy) -> None:
+    def __init__(self, task: Task, policy: BasePolicy, heat_map: bool = True) -> None:
         self.name, self.policy = task.name, policy
         self.env = task.single("rgb_array")
         self.fps = float(self.env.metadata.get("render_fps") or DEFAULT_FPS)
         self._batch = GymBatch([self.env], task.name, on_step=self._photograph)
+        self._board = board_of(self.env) if heat_map else None
+        self._surveys: dict[int, Survey] = {}  # by layer
 
     def episode(self, seed: int, cap: int, stochastic: bool = False) -> Iterator[Moment]:
         """A moment before each action, and one for the ending."""
         rng = np.random.default_rng(derive_seed(seed, "actions")) if stochastic else None
         step, total, values = self._batch.reset(seed), 0.0, []
+        self._surveys.clear()  # the policy may have learned since
+        if self._board and (step.mask is None) != (self._board.masks(np.zeros(1, int)) is None):
+            self._board = None  # a wrapper masks actions, and only it knows which in the other cells
         self._photograph(self.env)
         for count in range(cap):
             decision = self.policy.decide(inputs_of(step), rng)
@@ -55,12 +61,24 @@ class Player:
                 break
         ending = TERMINATED if step.terminated[0] else TRUNCATED if step.truncated[0] else CAPPED
         seconds = max(ENDING_SECONDS, moment.seconds)
-        yield replace(moment, picture=self._picture, step=count + 1, total=total, seconds=seconds, ending=ending)
+        picture = self._picture
+        if isinstance(picture, Position) and isinstance(moment.picture, Position):
+            picture = replace(picture, survey=moment.picture.survey)  # no policy acts in the layer of a finished trip
+        yield replace(moment, picture=picture, step=count + 1, total=total, seconds=seconds, ending=ending)
 
     def close(self) -> None:
         self._batch.close()
 
     def _photograph(self, env: gym.Env) -> None:
+        self._picture = self._position(self._board) if self._board else self._rendering(env)
+
+    def _position(self, board: Board) -> Position:
+        row, column, layer = board.locate(int(self.env.get_wrapper_attr("s")))
+        if layer not in self._surveys:
+            self._surveys[layer] = Survey.of(board, layer, self.policy)
+        return Position(self._surveys[layer], row, column)
+
+    def _rendering(self, env: gym.Env) -> np.ndarray:
         try:
             picture: Any = env.render()
         except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
@@ -70,4 +88,4 @@ class Player:
             raise UserError(f"{self.name} cannot render: render() must return an RGB array [H, W, 3], not {found}.")
         if picture.dtype.kind == "f" and picture.max() <= 1:
             picture = picture * 255
-        self._picture = picture[..., :3].astype(np.uint8)
+        return picture[..., :3].astype(np.uint8)

@@ -1,11 +1,17 @@
 """The picture that a window shows and a clip records: the scene, the return, the actions and the value."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from PIL import Image, ImageDraw
 
 from agents.viewer.actions import WIDTH, ActionRows, action_names
+from agents.viewer.boards import Position
 from agents.viewer.canvas import AMBER, BACKGROUND, CARD, DIM_GREEN, FAINT, GREEN, MUTED, Canvas, number
 from agents.viewer.episodes import Moment, Player
+
+if TYPE_CHECKING:
+    from agents.viewer.heatmap import HeatMap
 
 GAP, PADDING, HEADER = 12, 16, 48
 SCENE = 600, 400
@@ -20,13 +26,14 @@ class Composer:
         self.title, self._actions = player.name, ActionRows(layout, action_names(player.env, layout))
         self._actions_top = HEADER + RETURN_HEIGHT + GAP
         self._value_top = self._actions_top + self._actions.height + 42 + GAP
+        self._heat_map: HeatMap | None = None
         self._backdrop = Image.new("RGB", SIZE, BACKGROUND)
         canvas = Canvas(self._backdrop)
         canvas.text(GAP + 2, HEADER / 2, self.title, size=18, bold=True, room=380)
         canvas.box(GAP, HEADER, *SCENE, CARD, 0)
         for title, top, bottom in (
             ("RETURN", HEADER, self._actions_top),
-            (self._actions.title, self._actions_top, self._value_top),
+            ("", self._actions_top, self._value_top),
             ("VALUE ESTIMATE", self._value_top, SIZE[1]),
         ):
             canvas.box(PANEL_X, top, PANEL_WIDTH, bottom - top - GAP, CARD, 6)
@@ -36,16 +43,26 @@ class Composer:
     def compose(self, moment: Moment, caption: str) -> Image.Image:
         canvas = Canvas(self._backdrop.copy())
         canvas.text(SIZE[0] - GAP - 2, HEADER / 2, caption, MUTED, 14, right=True, room=PANEL_WIDTH)
-        scene = _fitted(Image.fromarray(moment.picture))
+        scene = self._scene(moment.picture)
         canvas.image.paste(scene, (GAP + (SCENE[0] - scene.width) // 2, HEADER + (SCENE[1] - scene.height) // 2))
         canvas.text(LEFT, HEADER + 42, number(moment.total), size=24, bold=True, room=170)
         canvas.text(RIGHT, HEADER + 42, f"{moment.step:,}", MUTED, 24, right=True)
+        canvas.text(LEFT, self._actions_top + 18, self._actions.title(moment.decision), MUTED, 11)
         self._actions.draw(canvas, LEFT, self._actions_top + 44, moment.decision)
         canvas.text(RIGHT, self._value_top + 18, number(moment.decision.value), GREEN, 16, bold=True, right=True)
         _trace(canvas, moment.values, self._value_top + 36, SIZE[1] - GAP - 12)
         if moment.ending:
             self._mark_ending(canvas, moment.ending)
         return canvas.image
+
+    def _scene(self, picture: np.ndarray | Position) -> Image.Image:
+        if isinstance(picture, np.ndarray):
+            return _fitted(Image.fromarray(picture))
+        from agents.viewer.heatmap import HeatMap  # only now, since pygame must be quietened before it is imported
+
+        if self._heat_map is None or self._heat_map.survey is not picture.survey:
+            self._heat_map = HeatMap(picture.survey, SCENE)
+        return self._heat_map.draw(picture)
 
     def _mark_ending(self, canvas: Canvas, ending: str) -> None:
         """The last decision fades, since it was about the picture before."""

@@ -23,6 +23,10 @@ def cell_colours(cells: np.ndarray) -> np.ndarray:
     return colours
 
 
+def is_pale(colour: np.ndarray) -> bool:
+    return bool(colour @ (0.3, 0.6, 0.1) > 135)
+
+
 def terrain(cells: np.ndarray, wind: np.ndarray, colours: np.ndarray, size: int) -> pygame.Surface:
     """Each cell as a square of `size` pixels in its colour, marked with what it is where there is room."""
     rows, columns = cells.shape
@@ -32,7 +36,7 @@ def terrain(cells: np.ndarray, wind: np.ndarray, colours: np.ndarray, size: int)
     if size >= SMALLEST_DETAILED_CELL:
         for (row, column), kind in np.ndenumerate(cells):
             down, right = (0, 0) if kind in (WALL, CLIFF, PIT, GOAL) else wind[row, column].tolist()
-            pale = bool(colours[row, column].mean() > 140)
+            pale = is_pale(colours[row, column])
             surface.blit(_markings(str(kind), down, right, pale, size), (column * size, row * size))
     return surface
 
@@ -104,16 +108,16 @@ def _markings(kind: str, down: int, right: int, pale: bool, size: int) -> pygame
         for x in range(-UNIT, UNIT, 50):
             draw.polygon(sprite, "#a63d4a", [(x, UNIT), (x + UNIT, 0), (x + UNIT + 18, 0), (x + 18, UNIT)])
     elif kind == START:
-        draw.rect(sprite, f"{ink}c0", (10, 10, 180, 180), 8, border_radius=26)
+        draw.rect(sprite, f"{ink}c0", (2, 2, 193, 193), 9, border_radius=22)
     elif kind == ICE:
         for turn in (0, 60, 120):
-            hub, arm = pygame.Vector2(36, 36), pygame.Vector2(0, 23).rotate(turn)
+            hub, arm = pygame.Vector2(32, 32), pygame.Vector2(0, 20).rotate(turn)
             draw.line(sprite, f"{ink}b0", hub + arm, hub - arm, 7)
     if down or right:  # a chevron for each cell that it pushes, up to three
         way = pygame.Vector2(right, down).normalize()
         count = min(max(abs(down), abs(right)), 3)
         for index in range(count):
-            tip = (160, 40) + way * (10 + 20 * (index - (count - 1) / 2))
+            tip = (166, 38) + way * (10 + 20 * (index - (count - 1) / 2))
             wings = [tip - way.rotate(turn) * 27 for turn in (-48, 48)]
             inner = [point - way * 11 for point in (wings[1], tip, wings[0])]
             draw.polygon(sprite, f"{ink}b0", [wings[0], tip, wings[1], *inner])

@@ -9,7 +9,7 @@ import numpy as np
 from runkit.settings import Finite, Fraction
 
 FLOOR, WALL, START, GOAL, CLIFF, PIT, ICE = ".#SGCH~"
-GUSTS = "^>V<"  # cells with a wind of their own, in the order of MOVES
+GUSTS = "^>v<"  # cells with a wind of their own, in the order of MOVES
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}  # the actions, as (rows, columns)
 
 

@@ -1,6 +1,7 @@
 """From a map as a user gave it (a name, a file, text or rows) to a `Grid`, or to a message on what is wrong."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
@@ -13,16 +14,24 @@ from runkit.errors import UserError
 from runkit.settings import build
 
 MAPS = Path(__file__).parent / "maps"
-MOST_CELLS, MOST_CHARACTERS, STRONGEST_WIND = 250_000, 4_000_000, 9
+MOST_CELLS, MOST_CHARACTERS, STRONGEST_WIND = 250_000, 2_000_000, 9
 
 CELLS = FLOOR + WALL + START + GOAL + CLIFF + PIT + ICE + GUSTS
 ALIASES = {"F": FLOOR, "X": WALL}  # with these, FrozenLake's maps read as they are
-SPELLINGS = {letter: cell for key, cell in (ALIASES | {c: c for c in CELLS}).items() for letter in (key, key.lower())}
+SPELLINGS = {
+    letter: cell for key, cell in (ALIASES | {c: c for c in CELLS}).items() for letter in key.upper() + key.lower()
+}
 LEGEND = "The cells are . floor, # wall, S start, G goal, C cliff, H pit, ~ ice and ^ > v < wind; // starts a comment."
 
 GAP = r"""\s,;"'"""  # what may stand between cells
 MARK = re.compile(f"[^{GAP}]")
-SETTING = re.compile(rf"[{GAP}]*([a-z][a-z_ -]{{0,30}})[:=][{GAP}]*([-+]?\.?\d.*)", re.IGNORECASE)
+NAMES = "|".join(["wind", *(field.name.replace("_", "[ _-]") for field in dataclasses.fields(Settings))])
+# A setting's name before a colon or a number, or any name before a colon and a number: none may pass for a title.
+SETTING = re.compile(
+    rf"""[{GAP}]*( (?:{NAMES})(?=[{GAP}]*(?:[:=]|[-+]?\.?\d)) | [a-z][a-z_ -]{{0,30}}(?=[:=][{GAP}]*[-+.\d]+[{GAP}]*$) )
+    [{GAP}:=]*(.*)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class Line(NamedTuple):
@@ -38,7 +47,7 @@ class Line(NamedTuple):
 def read_map(source: Any) -> Grid:
     title, text = "The map", source
     if names_a_file(source):
-        title, text = f"The map {source}", _read_file(Path(source).expanduser())
+        title, text = f"The map {source}", _read_file(Path(source))
     elif not isinstance(source, str):
         try:
             text = "\n".join("".join(row) for row in source)
@@ -66,11 +75,11 @@ def _built_in() -> dict[str, Path]:
 
 def _read_file(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.expanduser().open(encoding="utf-8-sig") as file:
             return file.read(MOST_CHARACTERS + 1)
     except UnicodeError:
         raise UserError(f"The map {path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", error)
         raise UserError(
             f"Cannot read the map {path}: {cause}. The built-in maps are {', '.join(_built_in())}."
@@ -114,9 +123,10 @@ def _parse(text: str) -> Grid:
 
 def _sort_lines(text: str) -> tuple[list[Line], dict[str, tuple[int, str]]]:
     """The lines that may be rows, and the line and value of each `name: value`."""
-    lines, stated = [], {}
+    lines: list[Line] = []
+    stated: dict[str, tuple[int, str]] = {}
     for number, whole in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
-        content = whole.partition("//")[0]
+        content = re.split("//|```", whole, maxsplit=1)[0]
         if setting := SETTING.fullmatch(content):
             name = re.sub("[ -]+", "_", setting[1].strip().lower())
             if name in stated:

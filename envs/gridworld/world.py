@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Transition = tuple[float, int, float, bool]  # probability, next state, reward, terminated
 
 
-class GridWorld(gym.Env[int, int]):
+class GridWorld(gym.Env):
     """The observation is row * columns + column, and the actions are up, right, down and left.
 
     `map` is a built-in name, a file, text or a list of rows. The other arguments override the map's `Settings`.

@@ -29,7 +29,7 @@ class TwoFaults(Counter):
 def test_listing_needs_neither_torch_nor_numba():
     done = python("-X", "importtime", "-m", "envs")
     assert done.stdout.index("CartPole-v1") < done.stdout.index("Taxi") < done.stdout.index("LunarLander")
-    assert "python -m envs.check" in done.stdout
+    assert "python -m envs.check" in done.stdout and "GridWorldWindy-v0" in done.stdout
     assert "torch" not in done.stderr and "numba" not in done.stderr
 
 
