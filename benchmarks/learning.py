@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agents.compare import CompareConfig, compare
-from agents.study.trial import SIDES
+from agents.study.matchup import SIDES
+from agents.study.results import Results
 from benchmarks.common import print_table
 from runkit import cli
 from runkit.settings import Count
@@ -16,7 +17,9 @@ class Config:
 
 
 def row(settings: Literal["tuned", "matched"], seeds: int) -> list[str]:
-    area = compare(CompareConfig(env="CartPole-v1", settings=settings, seeds=seeds)).measures["area_under_curve"]
+    results = compare(CompareConfig(env="CartPole-v1", settings=settings, seeds=seeds))
+    assert isinstance(results, Results)
+    area = results.measures["area_under_curve"]
     ratio = area.estimates["palaestra"].value / area.estimates["sb3"].value
     return [settings, *(f"{area.figure(side)} ({area.spread(side)})" for side in SIDES), f"{ratio:.3f}", area.verdict]
 

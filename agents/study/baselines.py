@@ -6,14 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import sb3_contrib
 import stable_baselines3 as sb3
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from agents.core.evaluation import Act, Evaluation
 from agents.core.inputs import Inputs
-from agents.study.settings import Settings
+from agents.study.counterparts import COUNTERPARTS, Settings
 from agents.study.translation import Translation
 from envs.task import Task
 from runkit.logs import Row
@@ -22,25 +24,27 @@ from runkit.seeds import global_generators_kept
 from runkit.storage import State
 from supervised.nets.mlp import ACTIVATIONS
 
+CLASSES = {cls.__name__: cls for cls in (sb3.DQN, sb3.A2C, sb3_contrib.TRPO, sb3.PPO)}
 SEED_STRIDE = 2**16  # SB3 seeds environment i with seed + i, so our seeds lie further apart than any count of them
 POLICY_SETTINGS = ("net_arch", "activation_fn", "log_std_init", "ortho_init")
 
 
-def build_model(task: Task, settings: Settings, seed: int) -> sb3.PPO:
-    """An ordinary SB3 model on the CPU and on Gymnasium's own environments. It writes no files."""
+def build_model(task: Task, settings: Settings, seed: int, algo: str = "ppo") -> BaseAlgorithm:
+    """An ordinary SB3 model, the counterpart of our `algo`, on the CPU and on Gymnasium's own environments."""
     translation, rest = Translation(task), dict(settings)
     env: VecEnv = DummyVecEnv([lambda: Monitor(translation.make_env())] * rest.pop("n_envs"))
     norm_obs, norm_reward = rest.pop("norm_obs") and bool(translation.vector_keys), rest.pop("norm_reward")
     if norm_obs or norm_reward:
         keys = translation.vector_keys if len(translation.keys) > 1 else None
         env = VecNormalize(env, norm_obs=norm_obs, norm_reward=norm_reward, gamma=rest["gamma"], norm_obs_keys=keys)
-    for name in ("learning_rate", "clip_range"):
+    for name in rest.keys() & {"learning_rate", "clip_range"}:
         rest[name] = _schedule(rest[name], rest.pop(f"{name}_schedule"))
     policy = {name: rest.pop(name) for name in POLICY_SETTINGS if name in rest}
     policy["activation_fn"] = ACTIVATIONS[policy["activation_fn"]]
+    make: Any = CLASSES[COUNTERPARTS[algo].name]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # the zoo's own settings draw this
-        model = sb3.PPO(translation.policy, env, policy_kwargs=policy, seed=seed * SEED_STRIDE, device="cpu", **rest)
+        model = make(translation.policy, env, policy_kwargs=policy, seed=seed * SEED_STRIDE, device="cpu", **rest)
     model.set_logger(Logger(None, []))  # its default makes a folder in the temporary directory
     return model
 
@@ -48,16 +52,24 @@ def build_model(task: Task, settings: Settings, seed: int) -> sb3.PPO:
 class Baseline:
     """A `runkit.loop.Learner` whose step is one pass of the loop in SB3's `learn`, and gives the same weights."""
 
-    def __init__(self, model: sb3.PPO, task: Task, budget: int, judge: Callable[[Act, int], Evaluation]) -> None:
+    def __init__(self, model: BaseAlgorithm, task: Task, budget: int, judge: Callable[[Act, int], Evaluation]) -> None:
         self.model, self.budget, self.judge, self.steps = model, budget, judge, 0
         self.translation, self.normaliser = Translation(task), model.get_vec_normalize_env()
         self.callback = model._setup_learn(budget)[1]
 
     def step(self, progress: float) -> None:
         model: Any = self.model
-        model.collect_rollouts(model.env, self.callback, model.rollout_buffer, model.n_steps)
-        model._update_current_progress_remaining(model.num_timesteps, self.budget)
-        model.train()
+        if isinstance(self.model, sb3.DQN):
+            rollout = model.collect_rollouts(
+                model.env, self.callback, model.train_freq, model.replay_buffer, learning_starts=model.learning_starts
+            )
+            updates = model.gradient_steps if model.gradient_steps >= 0 else rollout.episode_timesteps
+            if updates and model.num_timesteps > model.learning_starts:
+                model.train(updates, model.batch_size)
+        else:
+            model.collect_rollouts(model.env, self.callback, model.rollout_buffer, model.n_steps)
+            model._update_current_progress_remaining(model.num_timesteps, self.budget)
+            model.train()
         self.steps = model.num_timesteps
 
     def metrics(self) -> Row:

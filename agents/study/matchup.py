@@ -1,25 +1,31 @@
 """The terms of a comparison: all that decides a trial but its side and its seed, resolved and checked beforehand."""
 
-import importlib
 import json
 import math
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from agents.core.catalogue import agent_class, title_of
 from agents.core.evaluation import episode_cap
-from agents.study.settings import Settings, matched_settings, unmatched, zoo_notes, zoo_settings
+from agents.study.counterparts import COUNTERPARTS, TABULAR, Settings
+from agents.study.settings import matched_settings, unmatched, zoo_budget, zoo_notes, zoo_settings
 from agents.study.translation import Translation
 from envs.task import Task
 from runkit.errors import UserError
 
+Side = Literal["palaestra", "sb3"]
+SIDES: dict[Side, str] = {"palaestra": "Palaestra", "sb3": "SB3"}
+
 EVALUATIONS, EPISODES = 25, 20  # unless the user says otherwise
+STAND_IN_STEPS = 100_000  # DQN's most against a table where the zoo gives none: a table's millions would take it hours
 # What a comparison decides, whatever a settings file says.
 FIXED = {"device": "cpu", "threads": 1, "workers": 0, "render": False, "stop_at": None, "checkpoint_every": 0}
 PER_TRIAL = ("env", "seed", "out", "resume", "config")
+SHARED = ("env_kwargs", "steps", "eval_every", "eval_episodes", "eval_max_steps")  # kept in a Matchup's own fields
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Matchup:
     """Plain JSON values, so that it can be stored, and sent to another process or machine."""
 
@@ -28,66 +34,122 @@ class Matchup:
     name: str
     algo: str
     settings: Literal["tuned", "matched"]
+    budget: Literal["shared", "own"]
     steps: int
     eval_every: int
+    sb3_steps: int
+    sb3_eval_every: int
+    zoo_steps: int | None  # the budget that SB3's settings were tuned for, if they are the zoo's
     eval_episodes: int
     eval_max_steps: int
     reward_threshold: float | None
+    optimum: float | None  # the best expected return, where the task has a transition table
     ours: Settings
-    sb3: Settings
+    sb3: Settings  # empty where the optimum takes SB3's place
+    asked: list[str]  # those of our settings that the user chose
     notes: list[str]  # how the sides' conditions differ
 
     @property
     def title(self) -> str:
-        return f"{self.algo.upper()} on {self.name}"
+        return f"{title_of(self.algo)} on {self.name}"
+
+    @property
+    def sides(self) -> dict[Side, str]:
+        return {side: name for side, name in SIDES.items() if self.sb3 or side != "sb3"}
+
+    @property
+    def our_settings(self) -> Settings:
+        return self.ours | {name: getattr(self, name) for name in SHARED}
+
+    @property
+    def baseline(self) -> str:
+        return f"SB3's {COUNTERPARTS[self.algo].name}" if self.sb3 else "the exact optimum"
+
+    @property
+    def stand_in(self) -> str | None:
+        """What to tell the reader where SB3 lacks our algorithm."""
+        if not COUNTERPARTS[self.algo].stands_in:
+            return None
+        nearest = f"its nearest algorithm, {COUNTERPARTS[self.algo].name}" if self.sb3 else "the exact optimum"
+        return f"SB3 has no {title_of(self.algo)}, so the baseline is {nearest}."
+
+    @property
+    def budgets(self) -> str:
+        if not self.sb3:
+            return f"{self.steps:,} steps"
+        return f"{self.steps:,} steps " + ("a side" if self.steps == self.sb3_steps else f"(SB3: {self.sb3_steps:,})")
 
 
-def agent_class(algo: str) -> Any:
-    return getattr(importlib.import_module(f"agents.{algo}"), algo.upper())
+def prepare(
+    env: str,
+    algo: str = "ppo",
+    settings: Literal["tuned", "matched"] = "tuned",
+    *,
+    budget: Literal["shared", "own"] = "shared",
+    sb3_eval_every: int | None = None,
+    **ours: Any,
+) -> Matchup:
+    """`ours` are our agent's settings. Its steps, env_kwargs and eval_* hold for both sides.
 
-
-def prepare(env: str, algo: str = "ppo", settings: Literal["tuned", "matched"] = "tuned", **ours: Any) -> Matchup:
-    """`ours` are our agent's settings. Its steps, env_kwargs and eval_* hold for both sides."""
-    from agents.study.baselines import build_model
-
-    ours = {name: value for name, value in ours.items() if name not in PER_TRIAL} | FIXED
-    with closing(agent_class(algo)(env, **ours)) as agent:
+    With `budget="own"`, SB3 takes the zoo's steps instead, and its schedules run over those.
+    """
+    if budget == "own" and settings == "matched":
+        raise UserError("Matched settings include the budget, so they cannot go with --budget own.")
+    ours = {name: value for name, value in ours.items() if name not in (*PER_TRIAL, *FIXED)}
+    with closing(agent_class(algo)(env, **ours, **FIXED)) as agent:
         task, config = agent.task, agent.config
     if task.entry is None:
         raise UserError(f"Other processes could not make {env}. Give an id, module:Id or module:EnvClass.")
-    plain = Task(env, config.env_kwargs, native=False)
-    notes = Translation(plain).notes()
-    if task.native:
-        notes.append(f"Palaestra trains on a compiled twin of {task.name}; --no-native gives it Gymnasium's, like SB3.")
-    if settings == "matched":
-        sb3, notes = matched_settings(task, config), notes + unmatched(task, config)
-    else:
-        sb3, notes = zoo_settings(task), notes + zoo_notes(task, config.steps)
-    try:
-        build_model(plain, sb3, 0).env.close()  # type: ignore[union-attr]
-    except (AssertionError, NotImplementedError) as error:
-        raise UserError(f"SB3 refuses this task or these settings: {error}") from None
-
-    rollouts = config.num_envs * config.rollout_steps, sb3["n_envs"] * sb3["n_steps"]
-    every = evaluation_interval(config.steps, rollouts) if config.eval_every is None else config.eval_every
-    if every == 0:
+    if 0 in (config.eval_every, sb3_eval_every):
         raise UserError("A comparison draws learning curves, so eval_every cannot be 0.")
+
+    plain = Task(env, config.env_kwargs, native=False)
+    optimum = _optimum(plain)
+    zoo_steps = zoo_budget(task.id, algo) if settings == "tuned" else None
+    sb3_steps = zoo_steps if budget == "own" and zoo_steps else config.steps
+    if algo in TABULAR and not (budget == "own" and zoo_steps):
+        sb3_steps = min(config.steps, zoo_steps or STAND_IN_STEPS)
+    sb3: Settings = {}
+    notes: list[str] = []
+    if algo not in TABULAR or optimum is None:
+        sb3, notes = _baseline(task, plain, algo, config, settings, sb3_steps)
+
+    # A table's steps and REINFORCE's episodes come in no rollouts of a fixed size.
+    counterpart = COUNTERPARTS[algo]
+    theirs = sb3["n_envs"] * sb3[counterpart.rollout] if sb3 else 1
+    rollouts = (theirs if counterpart.stands_in else config.num_envs * asdict(config)["rollout_steps"]), theirs
     if rollouts[0] != rollouts[1]:
         notes.append(
             f"Palaestra's rollouts are {rollouts[0]:,} steps and SB3's {rollouts[1]:,}. Each side finishes its rollout "
             "and its update before an evaluation, and at the end of the budget."
         )
-    shared = {
-        "env_kwargs": config.env_kwargs,
-        "steps": config.steps,
-        "eval_every": every,
-        "eval_episodes": config.eval_episodes or EPISODES,
-        "eval_max_steps": episode_cap(plain, config.eval_max_steps),
-    }
-    own = {name: value for name, value in asdict(config).items() if name not in (*PER_TRIAL, *shared)}
-    terms = {"env": env, "name": task.name, "algo": algo, "settings": settings, "ours": own, "sb3": sb3}
-    terms |= shared | {"reward_threshold": task.reward_threshold, "notes": notes}
-    return Matchup(**json.loads(json.dumps(terms)))
+    matchup = Matchup(
+        env=env,
+        env_kwargs=config.env_kwargs,
+        name=task.name,
+        algo=algo,
+        settings=settings,
+        budget=budget,
+        steps=config.steps,
+        eval_every=config.eval_every or evaluation_interval(config.steps, rollouts),
+        sb3_steps=sb3_steps,
+        sb3_eval_every=sb3_eval_every or config.eval_every or evaluation_interval(sb3_steps, rollouts),
+        zoo_steps=zoo_steps,
+        eval_episodes=config.eval_episodes or EPISODES,
+        eval_max_steps=episode_cap(plain, config.eval_max_steps),
+        reward_threshold=task.reward_threshold,
+        optimum=optimum,
+        ours=own_settings(config),
+        sb3=sb3,
+        asked=sorted(ours),
+        notes=notes,
+    )
+    return Matchup(**json.loads(json.dumps(asdict(matchup))))
+
+
+def own_settings(config: Any) -> Settings:
+    """Of our agent's config, what is for it alone and for every seed, as JSON values."""
+    return json.loads(json.dumps({k: value for k, value in asdict(config).items() if k not in (*PER_TRIAL, *SHARED)}))
 
 
 def evaluation_interval(steps: int, rollouts: tuple[int, int]) -> int:
@@ -96,3 +158,30 @@ def evaluation_interval(steps: int, rollouts: tuple[int, int]) -> int:
     if unit > max(steps / 10, *rollouts):
         unit = max(rollouts)
     return unit * max(1, round(steps / EVALUATIONS / unit))
+
+
+def _optimum(task: Task) -> float | None:
+    from agents.tabular.exact import optimum
+
+    return optimum(task)
+
+
+def _baseline(task: Task, plain: Task, algo: str, ours: Any, settings: str, steps: int) -> tuple[Settings, list[str]]:
+    """SB3's settings, which it is known to accept, and the notes on them."""
+    from agents.study.baselines import build_model
+
+    translation = Translation(plain)
+    notes = translation.notes()
+    if task.native:
+        notes.append(f"Palaestra trains on a compiled twin of {task.name}; --no-native gives it Gymnasium's, like SB3.")
+    if settings == "matched":
+        sb3, notes = matched_settings(task, ours, algo), notes + unmatched(task, ours, algo)
+    else:
+        sb3, notes = zoo_settings(task, algo, steps), notes + zoo_notes(task, steps, algo)
+        if "buffer_size" in sb3 and translation.policy != "MlpPolicy":  # a million frames would not fit in memory
+            sb3["buffer_size"] = min(sb3["buffer_size"], steps + sb3["train_freq"])
+    try:
+        build_model(plain, sb3, 0, algo).env.close()  # type: ignore[union-attr]
+    except (AssertionError, NotImplementedError, MemoryError) as error:
+        raise UserError(f"SB3 refuses this task or these settings: {error}") from None
+    return sb3, notes

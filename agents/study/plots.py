@@ -2,83 +2,117 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
+from agents.core.catalogue import AGENTS, title_of
 from agents.study import stats
+from agents.study.counterparts import COUNTERPARTS
+from agents.study.curves import (
+    PALETTE,
+    QUIET,
+    Series,
+    Unit,
+    add_legend,
+    add_title,
+    draw_band,
+    draw_levels,
+    label_axes,
+    new_figure,
+)
+from agents.study.matchup import SIDES, Side
 from agents.study.results import Measure, Results
-from agents.study.trial import SIDES
-from runkit.figures import BLUE, GREY, ORANGE, save, style
+from runkit.figures import BLUE, ORANGE, save, style
 
 COLOURS = {"palaestra": BLUE, "sb3": ORANGE}
+ALGORITHM_COLOURS = dict(zip(reversed(AGENTS), PALETTE, strict=False))
 CURVES, MEASURES = "curves.png", "measures.png"
+UNITS: tuple[Unit, ...] = ("steps", "seconds")
 
 
 def draw_all(results: Results, folder: Path) -> None:
-    for name, axes in {CURVES: ("steps", "seconds"), "steps.png": ("steps",), "seconds.png": ("seconds",)}.items():
-        save(curves_figure(results, axes), folder / name)
+    for name, units in {CURVES: UNITS, **{f"{unit}.png": (unit,) for unit in UNITS}}.items():
+        save(curves_figure(results, units), folder / name)
     save(measures_figure(results), folder / MEASURES)
 
 
-def curves_figure(results: Results, against: tuple[str, ...]) -> Figure:
-    figure = _figure(2.6 + 4.4 * len(against), 4.4)
+def curves_figure(results: Results, against: tuple[Unit, ...]) -> Figure:
+    figure, matchup = new_figure(2.6 + 4.4 * len(against), 4.4), results.matchup
     panels = figure.subplots(1, len(against), sharey=True, squeeze=False)[0]
     for axes, unit in zip(panels, against, strict=True):
-        _draw_curves(axes, results, unit)
+        logarithmic, lines = unit == "seconds" or _budgets_differ([results]), []
+        for side, label in matchup.sides.items():
+            ours = side == "palaestra"  # thinner and on top, so that both show where they coincide
+            look = {"lw": 1.8 if ours else 2.6, "zorder": 3 + ours}
+            look |= {"label": matchup.baseline if matchup.stand_in and not ours else label}  # type: ignore[dict-item]
+            lines.append(_draw_side(axes, results, side, unit, logarithmic, COLOURS[side], **look))
+        lines += draw_levels(axes, results.threshold, matchup.optimum)
+        label_axes(axes, unit, "mean return", logarithmic)
         axes.label_outer()
-    seeds = (
-        f"{results.seeds} seeds: interquartile mean and {results.interval_name}" if results.seeds > 1 else "one seed"
-    )
-    title = f"{results.matchup.title}, {results.matchup.settings} settings"
-    panels[0].set_title(title, loc="left", weight="bold", pad=22, parse_math=False)
-    panels[0].text(0, 1.025, seeds, transform=panels[0].transAxes, size=9, color="#555b63")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    add_title(panels[0], f"{matchup.title}, {matchup.settings} settings", _seeds([results]))
+    add_legend(figure, lines, columns=4)
+    return figure
+
+
+def task_figure(pairs: list[Results]) -> Figure:
+    """Every algorithm on one task. Each has a colour, and its baseline the same one in dashes."""
+    figure, first = new_figure(11.4, 5), pairs[0]
+    panels = figure.subplots(1, len(UNITS), sharey=True)
+    for axes, unit in zip(panels, UNITS, strict=True):
+        logarithmic, lines = unit == "seconds" or _budgets_differ(pairs), []
+        for pair in pairs:
+            algo = pair.matchup.algo
+            theirs = f"SB3 {COUNTERPARTS[algo].name}" + (f", for {title_of(algo)}" if pair.matchup.stand_in else "")
+            looks: dict[Side, dict[str, Any]] = {
+                "palaestra": {"label": title_of(algo), "lw": 2, "zorder": 4},
+                "sb3": {"label": theirs, "ls": (0, (2.5, 1.5)), "lw": 1.4, "zorder": 3, "mfc": "white"},
+            }
+            for side in pair.matchup.sides:
+                lines.append(_draw_side(axes, pair, side, unit, logarithmic, ALGORITHM_COLOURS[algo], **looks[side]))
+        optimum = next((pair.matchup.optimum for pair in pairs if pair.matchup.optimum is not None), None)
+        lines += draw_levels(axes, first.threshold, optimum)
+        label_axes(axes, unit, "mean return", logarithmic)
+        axes.label_outer()
+    add_title(panels[0], f"{first.matchup.name}, {first.matchup.settings} settings", _seeds(pairs))
+    add_legend(figure, lines, columns=min(math.ceil(len(lines) / 2), 5))
     return figure
 
 
 def measures_figure(results: Results) -> Figure:
     measures = list(results.measures.values())
-    figure = _figure(11.4, 3.5)
+    figure = new_figure(11.4, 3.5)
     for axes, measure in zip(figure.subplots(1, len(measures)), measures, strict=True):
         _draw_measure(axes, measure)
     return figure
 
 
-def _figure(width: float, height: float) -> Figure:
-    return Figure(figsize=(width, height), dpi=140, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.07))
+def _budgets_differ(pairs: list[Results]) -> bool:
+    """So widely that a linear axis would hide the shorter runs."""
+    steps = [max(trial.summary["steps"], 1) for pair in pairs for trial in pair.trials]
+    return max(steps) > 8 * min(steps)
 
 
-def _draw_curves(axes: Axes, results: Results, unit: str) -> None:
-    timed = unit == "seconds"
-    shown = slice(1 if timed else 0, None)  # a logarithmic axis has no 0
-    for side, label in SIDES.items():
-        curves = [trial.curve for trial in results.trials if trial.side == side]
-        x = stats.iqm([getattr(curve, unit)[shown] for curve in curves], axis=0)
-        middle, low, high = stats.estimate(np.transpose([curve.returns[shown] for curve in curves]))
-        axes.fill_between(x, low, high, color=COLOURS[side], alpha=0.16, lw=0)
-        ours = side == "palaestra"  # thinner and on top, so that both show where they coincide
-        marker = "o" if len(x) < 12 else ""
-        axes.plot(x, middle, c=COLOURS[side], lw=1.8 if ours else 2.6, zorder=3 + ours, marker=marker, label=label)
-    if results.threshold is not None:
-        axes.axhline(results.threshold, c=GREY, ls="--", lw=1, label=f"threshold, {results.threshold:g}")
-    style(axes, "seconds of training (logarithmic)" if timed else "environment steps", "mean return")
-    if timed:
-        axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    else:
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+def _seeds(pairs: list[Results]) -> str:
+    if len({pair.seeds for pair in pairs}) > 1:
+        return f"interquartile mean and 95% interval; the range, with under {stats.FEWEST_SEEDS} seeds"
+    seeds = pairs[0].seeds
+    return f"{seeds} seeds: interquartile mean and {pairs[0].interval_name}" if seeds > 1 else "one seed"
+
+
+def _draw_side(axes: Axes, results: Results, side: Side, unit: Unit, log: bool, colour: str, **look: Any) -> Any:
+    shown = slice(1 if log else 0, None)  # a logarithmic axis has no 0
+    runs = [Series(*(column[shown] for column in trial.curve)) for trial in results.trials if trial.side == side]
+    return draw_band(axes, runs, unit, stats.estimate, colour, **look)
 
 
 def _draw_measure(axes: Axes, measure: Measure) -> None:
     """A dot for each seed, beside the estimate and its interval."""
     labels = []
-    for place, (side, name) in enumerate(SIDES.items()):
+    for place, side in enumerate(measure.values):
         reached = [value for value in measure.values[side] if math.isfinite(value)]
         (middle, low, high), colour = measure.estimates[side], COLOURS[side]
         axes.scatter(place + np.linspace(-0.3, -0.05, len(reached)), reached, s=16, c=colour, alpha=0.55, lw=0)
@@ -87,12 +121,12 @@ def _draw_measure(axes: Axes, measure: Measure) -> None:
         if math.isfinite(middle):
             axes.plot(place + 0.15, middle, "D", c=colour, ms=6)
         missing = len(measure.values[side]) - len(reached)
-        labels.append(f"{name}\n{measure.figure(side)}" + (f"\n({missing} never)" if missing else ""))
+        labels.append(f"{SIDES[side]}\n{measure.figure(side)}" + (f"\n({missing} never)" if missing else ""))
     style(axes, "", "")
     axes.grid(axis="x", visible=False)
-    axes.set(xlim=(-0.55, 1.5), xticks=range(len(labels)), xticklabels=labels)
+    axes.set(xlim=(-0.55, len(labels) - 0.5), xticks=range(len(labels)), xticklabels=labels)
     axes.set_title(measure.label, size=11, weight="bold", pad=18)
-    axes.text(0.5, 1.03, measure.verdict, transform=axes.transAxes, ha="center", size=9, color="#555b63")
+    axes.text(0.5, 1.03, measure.verdict, transform=axes.transAxes, ha="center", size=9, color=QUIET)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
     axes.yaxis.set_major_formatter(lambda value, _: f"{value / 1000:g}k" if abs(value) >= 1000 else f"{value:g}")
     if measure.kind != "score":

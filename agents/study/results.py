@@ -3,18 +3,20 @@
 import csv
 import io
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from agents.study import stats
-from agents.study.matchup import Matchup
-from agents.study.trial import SIDES, Side, Trial
+from agents.study.matchup import SIDES, Matchup, Side
+from agents.study.trial import Trial
 
 NO_DIFFERENCE, TOO_FEW = "no detectable difference", "too few seeds to tell"
 Kind = Literal["score", "cost", "speed"]  # of a cost, less is better, and infinity is "never"
 MEASURES: dict[str, tuple[str, Kind]] = {
     "final_return": ("Final return", "score"),
+    "exact_return": ("Exact return", "score"),
     "area_under_curve": ("Area under the curve", "score"),
     "steps_to_threshold": ("Steps to {:g}", "cost"),
     "seconds_to_threshold": ("Seconds to {:g}", "cost"),
@@ -22,12 +24,13 @@ MEASURES: dict[str, tuple[str, Kind]] = {
 }
 
 
-def figures(trial: Trial, budget: int, threshold: float | None) -> dict[str, float]:
+def figures(trial: Trial, matchup: Matchup, threshold: float | None) -> dict[str, float]:
     curve, summary = trial.curve, trial.summary
-    row = {
-        "final_return": summary["eval_mean"],
-        "area_under_curve": curve.area(budget),
-    }
+    row = {"final_return": summary["eval_mean"]}
+    if not matchup.sb3:
+        row["exact_return"] = summary["exact_return"]
+    if not matchup.sb3 or matchup.steps == matchup.sb3_steps:  # areas over different budgets do not compare
+        row["area_under_curve"] = curve.area(matchup.steps)
     if threshold is not None:
         row["steps_to_threshold"], row["seconds_to_threshold"] = curve.to_reach(threshold)
     row["steps_per_second"] = summary["steps"] / summary["train_seconds"]
@@ -45,7 +48,7 @@ def number(value: float) -> str:
 class Measure:
     label: str
     kind: Kind
-    values: dict[Side, list[float]]
+    values: dict[Side, list[float]]  # ours alone, where the optimum is the baseline
 
     @cached_property
     def estimates(self) -> dict[Side, stats.Estimate]:
@@ -63,6 +66,8 @@ class Measure:
     @property
     def winner(self) -> Side | None:
         """The side that the ranks favour beyond chance, unless the figures shown point the other way."""
+        if len(self.values) == 1:
+            return None
         (share, p), ours, theirs = self.test, self.estimates["palaestra"].value, self.estimates["sb3"].value
         if self.too_few or p >= stats.ALPHA or (ours < theirs if share > 0.5 else ours > theirs):
             return None
@@ -70,6 +75,8 @@ class Measure:
 
     @property
     def verdict(self) -> str:
+        if len(self.values) == 1:
+            return ""
         if all(math.isinf(value) for values in self.values.values() for value in values):
             return "neither reached it"
         if self.winner is None:
@@ -94,19 +101,19 @@ class Measure:
 @dataclass(frozen=True)
 class Results:
     matchup: Matchup
-    trials: list[Trial]  # the same seeds on both sides
+    trials: list[Trial]  # the same seeds on each side
     threshold: float | None
 
     @property
     def seeds(self) -> int:
-        return len(self.trials) // len(SIDES)
+        return len(self.trials) // len(self.matchup.sides)
 
     @cached_property
     def rows(self) -> list[tuple[Trial, dict[str, float]]]:
-        return [(trial, figures(trial, self.matchup.steps, self.threshold)) for trial in self.trials]
+        return [(trial, figures(trial, self.matchup, self.threshold)) for trial in self.trials]
 
     def column(self, name: str) -> dict[Side, list[float]]:
-        return {side: [row[name] for trial, row in self.rows if trial.side == side] for side in SIDES}
+        return {side: [row[name] for trial, row in self.rows if trial.side == side] for side in self.matchup.sides}
 
     @cached_property
     def measures(self) -> dict[str, Measure]:
@@ -118,12 +125,14 @@ class Results:
 
     @property
     def verdict(self) -> str:
+        if not self.matchup.sb3:
+            return self._against_optimum()
         if self.seeds < stats.FEWEST_SEEDS:
             return f"Too few seeds for a verdict: it takes --seeds {stats.FEWEST_SEEDS} or more."
         timing = self.measures.get("seconds_to_threshold")
         speed = timing if timing and timing.winner else self.measures["steps_per_second"]
-        area = self.measures["area_under_curve"]
-        told = [self.measures["final_return"], *([area] if area.winner else []), speed]
+        area = self.measures.get("area_under_curve")
+        told = [self.measures["final_return"], *([area] if area and area.winner else []), speed]
         return " ".join(f"{measure.label}: {measure.verdict}." for measure in told)
 
     @property
@@ -143,21 +152,48 @@ class Results:
         capped = {SIDES[side]: sum(counts) for side, counts in self.column("eval_capped").items() if any(counts)}
         cap = self.matchup.eval_max_steps
         cut = [f"{count} of {name}'s final episodes were stopped at {cap:,} steps." for name, count in capped.items()]
-        return self.matchup.notes + cut
+        notes = self.matchup.notes + cut
+        if "area_under_curve" not in self.measures:
+            notes.append(
+                f"Palaestra's budget is {self.matchup.steps:,} steps and SB3's {self.matchup.sb3_steps:,}, so the "
+                "final returns come from unequal experience, and the areas under the curves are not compared."
+            )
+        return notes + ([self.mixed_versions] if self.mixed_versions else [])
 
-    def csv(self) -> str:
-        """A row for each trial. A threshold that was never reached leaves its cells empty."""
-        matchup, text = self.matchup, io.StringIO()
-        shared = {"env": as_text(matchup.env), "algo": matchup.algo, "settings": matchup.settings}
-        rows = [
-            {**shared, "side": trial.side, "seed": trial.seed, "threshold": self.threshold}
-            | {name: value if math.isfinite(value) else None for name, value in row.items()}
-            for trial, row in self.rows
-        ]
-        writer = csv.DictWriter(text, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-        return text.getvalue()
+    @property
+    def versions(self) -> dict[str, list[str]]:
+        names = dict.fromkeys(name for trial in self.trials for name in trial.versions)
+        return {name: sorted({t.versions[name] for t in self.trials if name in t.versions}) for name in names}
+
+    @property
+    def mixed_versions(self) -> str | None:
+        mixed = [f"{name} ({' and '.join(found)})" for name, found in self.versions.items() if len(found) > 1]
+        return f"The trials were made with different versions of {', '.join(mixed)}." if mixed else None
+
+    def _against_optimum(self) -> str:
+        exact, optimum = self.measures["exact_return"], self.matchup.optimum or 0.0
+        optimal = sum(math.isclose(value, optimum, rel_tol=1e-6, abs_tol=1e-9) for value in exact.values["palaestra"])
+        return (
+            f"Exact return: {exact.figure('palaestra')}, where the optimum is {number(optimum)}. "
+            f"Seeds that found an optimal policy: {optimal} of {self.seeds}."
+        )
+
+
+def as_csv(pairs: Iterable[Results]) -> str:
+    """A row for each trial. A threshold that was never reached leaves its cells empty."""
+    rows = [
+        {"env": as_text(pair.matchup.env), "algo": pair.matchup.algo, "settings": pair.matchup.settings}
+        | {"side": trial.side, "seed": trial.seed, "threshold": pair.threshold}
+        | {name: value if math.isfinite(value) else None for name, value in row.items()}
+        | ({} if pair.matchup.optimum is None else {"optimum": pair.matchup.optimum})
+        for pair in pairs
+        for trial, row in pair.rows
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
 
 
 def as_text(cell: str) -> str:

@@ -1,76 +1,97 @@
-"""Stable-Baselines3's hyperparameters: the zoo's, or our own translated. Either is a flat dict under SB3's names."""
+"""Stable-Baselines3's hyperparameters: its defaults, the zoo's, or our own translated.
+
+Each is a flat dict under SB3's names. `algo` is the name of our agent, which `COUNTERPARTS` pairs with one of SB3's.
+"""
 
 import math
 import tomllib
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agents.study.counterparts import COUNTERPARTS, TABULAR, Settings
 from agents.study.translation import Translation
 from envs.task import Task
 
-if TYPE_CHECKING:
-    from agents.ppo import PPOConfig
-
-Settings = dict[str, Any]
-
 ZOO = Path(__file__).with_name("zoo.toml")
-# SB3's own defaults, spelt out so that a report can show them.
-DEFAULTS: Settings = {
-    **{"n_envs": 1, "n_steps": 2048, "batch_size": 64, "n_epochs": 10, "gamma": 0.99, "gae_lambda": 0.95},
-    **{"learning_rate": 3e-4, "learning_rate_schedule": "constant", "clip_range": 0.2},
-    **{"clip_range_schedule": "constant", "ent_coef": 0.0, "vf_coef": 0.5, "max_grad_norm": 0.5},
-    **{"normalize_advantage": True, "norm_obs": False, "norm_reward": False},
-    **{"net_arch": [64, 64], "activation_fn": "tanh", "log_std_init": 0.0},
-}
-# Our name for each of them.
-OUR_NAMES = {
-    **{"n_envs": "num_envs", "n_steps": "rollout_steps", "batch_size": "batch_size", "n_epochs": "epochs"},
-    **{"gamma": "gamma", "gae_lambda": "gae_lambda", "learning_rate": "lr", "learning_rate_schedule": "lr_schedule"},
-    **{"clip_range": "clip_range", "clip_range_schedule": "clip_schedule", "ent_coef": "entropy_weight"},
-    **{"vf_coef": "value_weight", "max_grad_norm": "max_grad_norm", "normalize_advantage": "normalize_advantage"},
-    **{"norm_obs": "normalize_obs", "norm_reward": "normalize_reward", "net_arch": "hidden"},
-    **{"activation_fn": "activation", "log_std_init": "log_std_init"},
-}
 
 
-def zoo_settings(task: Task) -> Settings:
-    """What rl-baselines3-zoo gives for the task, or SB3's defaults where it gives nothing."""
+def default_settings(task: Task, algo: str = "ppo") -> Settings:
     layers: Settings = {"net_arch": []} if Translation(task).policy == "CnnPolicy" else {}  # SB3's default after a CNN
-    return DEFAULTS | layers | {name: value for name, value in _zoo_entry(task)[1].items() if name != "budget"}
+    return COUNTERPARTS[algo].defaults | layers
 
 
-def zoo_notes(task: Task, steps: int) -> list[str]:
-    name, entry = _zoo_entry(task)
+def zoo_settings(task: Task, algo: str = "ppo", steps: int | None = None) -> Settings:
+    """What rl-baselines3-zoo gives for the task, or SB3's defaults where it gives nothing.
+
+    DQN's exploration is a share of the budget. With more `steps` than the zoo's it keeps the length it was tuned to.
+    """
+    entry = _zoo_entry(task.id, algo)[1]
+    settings = default_settings(task, algo) | {name: value for name, value in entry.items() if name != "budget"}
+    if "exploration_fraction" in entry and steps and steps > entry["budget"]:
+        settings["exploration_fraction"] *= entry["budget"] / steps
+    return settings
+
+
+def zoo_budget(task_id: str | None, algo: str = "ppo") -> int | None:
+    return _zoo_entry(task_id, algo)[1].get("budget")
+
+
+def zoo_notes(task: Task, steps: int, algo: str = "ppo") -> list[str]:
+    """`steps` is SB3's budget."""
+    name, entry = _zoo_entry(task.id, algo)
     if not entry:
-        return [f"Palaestra carries no zoo settings for {task.name}, so SB3 runs with its defaults, untuned."]
+        theirs = COUNTERPARTS[algo].name
+        return [
+            f"Palaestra carries no zoo settings for {theirs} on {task.name}, so SB3 runs with its defaults, untuned."
+        ]
     notes = [] if name == task.id else [f"SB3 has the zoo's settings for {name}, another version of this task."]
     if entry["budget"] != steps:
-        notes.append(f"The zoo trains for {entry['budget']:,} steps; here both sides have {steps:,}.")
+        note = f"The zoo trains for {entry['budget']:,} steps; here SB3 has {steps:,}."
+        if "exploration_fraction" in entry:
+            tuned = round(entry["exploration_fraction"] * entry["budget"])
+            here = round(entry["exploration_fraction"] * min(steps, entry["budget"]))
+            note += f" Its exploration falls over {here:,} steps, "
+            note += "as in the zoo." if here == tuned else f"not the zoo's {tuned:,}."
+        if "linear" in entry.values():
+            note += " Its schedules fall to 0 over that budget."
+        notes.append(note)
     return notes
 
 
-def matched_settings(task: Task, ours: "PPOConfig") -> Settings:
-    """Our resolved hyperparameters, as nearly as SB3 can take them."""
-    settings = {theirs: getattr(ours, name) for theirs, name in OUR_NAMES.items()}
-    settings["net_arch"] = list(ours.hidden)
-    settings["batch_size"] = min(ours.batch_size, ours.num_envs * ours.rollout_steps)
-    settings["max_grad_norm"] = ours.max_grad_norm or 1e30  # to SB3, 0 would mean no gradient at all
-    if not task.actions.sizes:  # our noise is in half-ranges, and SB3's in the action's own units
+def matched_settings(task: Task, ours: Any, algo: str = "ppo") -> Settings:
+    """Our agent's resolved config, as nearly as SB3 can take it."""
+    names = COUNTERPARTS[algo].our_names
+    settings = default_settings(task, algo) | {theirs: getattr(ours, name) for theirs, name in names.items()}
+    settings["net_arch"] = list(settings["net_arch"])
+    if algo in ("ppo", "trpo"):
+        settings["batch_size"] = min(ours.batch_size, ours.num_envs * ours.rollout_steps)
+    if algo == "dqn" and len(task.observations.parts) > 1:
+        settings["n_steps"] = 1
+    if "use_rms_prop" in settings:
+        settings["use_rms_prop"] = False
+    if settings.get("max_grad_norm") == 0:
+        settings["max_grad_norm"] = 1e30  # to SB3, 0 would mean no gradient at all
+    if "log_std_init" in settings and not task.actions.sizes:  # ours is in half-ranges, SB3's in the action's units
         radii = _action_scale(task)[1]
         settings["log_std_init"] += sum(map(math.log, radii)) / len(radii)
     return settings
 
 
-def unmatched(task: Task, ours: "PPOConfig") -> list[str]:
+def unmatched(task: Task, ours: Any, algo: str = "ppo") -> list[str]:
     """What still differs under `matched_settings`, for this task and these settings."""
-    size, kinds = ours.num_envs * ours.rollout_steps, {part.kind for part in task.observations.parts}
+    if algo in TABULAR:
+        return ["A table and a network share only the discount, so SB3 has its defaults for the rest, untuned."]
+    has, kinds = asdict(ours).get, {part.kind for part in task.observations.parts}
+    size = ours.num_envs * has("rollout_steps", 0)
+    minibatches = algo in ("ppo", "trpo") and ours.batch_size < size
     centres, radii = ([], []) if task.actions.sizes else _action_scale(task)
     differences = {
         "Palaestra standardises advantages over the rollout; SB3 does so in each minibatch.": (
-            ours.normalize_advantage and ours.batch_size < size
+            algo == "ppo" and minibatches and ours.normalize_advantage
         ),
         "Palaestra tops up an epoch's uneven last minibatch; SB3 leaves it short.": (
-            ours.batch_size < size and size % ours.batch_size
+            minibatches and size % ours.batch_size
         ),
         "Palaestra divides rewards by the root mean square of the discounted return; SB3 divides by its standard "
         "deviation and clips at 10.": ours.normalize_reward,
@@ -83,18 +104,31 @@ def unmatched(task: Task, ours: "PPOConfig") -> list[str]:
             len(set(radii)) > 1
         ),
         "Palaestra's schedules read the progress before a rollout; SB3's read it after.": (
-            ours.lr_schedule != "constant" or (ours.clip_schedule != "constant" and ours.objective == "clip")
+            ours.lr_schedule != "constant" or (has("objective") == "clip" and ours.clip_schedule != "constant")
         ),
-        "Palaestra charges for the KL divergence; SB3 has only the clipped objective.": ours.objective == "penalty",
+        "Palaestra charges for the KL divergence; SB3 has only the clipped objective.": has("objective") == "penalty",
+        "Palaestra minimises the squared TD error; SB3 minimises the Huber loss.": algo == "dqn",
+        "Palaestra uses double Q-learning, which SB3 lacks.": has("double"),
+        "Palaestra uses a dueling network, which SB3 lacks.": has("dueling"),
+        "Palaestra uses prioritised replay, which SB3 lacks.": has("prioritised"),
+        "Palaestra uses n-step returns, which SB3 lacks for observations in several parts.": (
+            has("n_step", 1) > 1 and len(task.observations.parts) > 1
+        ),
+        "Palaestra learns from whole episodes; A2C bootstraps from its critic every 5 steps.": algo == "reinforce",
+        "Palaestra estimates the curvature on a sample of the rollout; SB3 uses all of it.": (
+            0 < (has("fisher_rows") or 0) < size
+        ),
+        "Palaestra has an entropy bonus, which SB3's TRPO lacks.": algo == "trpo" and ours.entropy_weight,
+        "Palaestra clips the critic's gradient; SB3's TRPO does not.": algo == "trpo" and ours.max_grad_norm,
         "Each side encodes images in its own way.": "image" in kinds,
     }
     return [text for text, applies in differences.items() if applies]
 
 
-def _zoo_entry(task: Task) -> tuple[str, Settings]:
+def _zoo_entry(task_id: str | None, algo: str) -> tuple[str, Settings]:
     """Versions are ignored: the zoo's MuJoCo settings are for v2 and v4, and Gymnasium has moved on to v5."""
-    entries = tomllib.loads(ZOO.read_text(encoding="utf-8"))["ppo"]
-    family = (task.id or "").rpartition("-v")[0]
+    entries = tomllib.loads(ZOO.read_text(encoding="utf-8"))[COUNTERPARTS[algo].name.lower()]
+    family = (task_id or "").rpartition("-v")[0]
     return next(((name, entry) for name, entry in entries.items() if name.rpartition("-v")[0] == family), ("", {}))
 
 

@@ -3,22 +3,24 @@
 import functools
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+from agents.core.catalogue import agent_class
 from agents.core.evaluation import evaluate
-from agents.study.matchup import Matchup, agent_class
+from agents.study.matchup import SIDES, Matchup, Side
 from envs.task import Task
+from runkit.errors import UserError
 from runkit.logs import Row
 from runkit.loop import EVAL_SCORE, Learner, Plan, Trainer
+from runkit.runs import versions
 from runkit.seeds import derive_seed
 
-Side = Literal["palaestra", "sb3"]
-SIDES: dict[Side, str] = {"palaestra": "Palaestra", "sb3": "SB3"}
+LIBRARIES = ("stable_baselines3", "sb3_contrib")  # whose versions are recorded, beside those of any run
 WIDEST_EVALUATION = 25  # episodes played side by side
 
 
@@ -51,7 +53,8 @@ class Trial:
     setup_seconds: float  # to build the agent and its environments, which is when ours compiles
     untrained: float  # the mean return before the first step
     history: list[Row]
-    summary: dict[str, Any]  # as in a run's summary.json
+    summary: dict[str, Any]  # as in a run's summary.json, with "exact_return" where the optimum is the baseline
+    versions: dict[str, str] = field(default_factory=lambda: versions(*LIBRARIES))
 
     @property
     def curve(self) -> Curve:
@@ -65,6 +68,8 @@ def run_trial(
     """Train on one thread, to the budget or until an evaluation reaches `stop_at`. `folder` gets our side's run."""
     from runkit.hardware import using_threads
 
+    if side not in matchup.sides:
+        raise UserError(f"{matchup.title} has no {SIDES.get(side, side)} side. {matchup.stand_in or ''}".strip())
     task = Task(matchup.env, matchup.env_kwargs, native=False)
     makers = [task.single] * min(matchup.eval_episodes, WIDEST_EVALUATION)
     with using_threads(1), closing(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)) as exam:
@@ -74,14 +79,18 @@ def run_trial(
 
 
 def _ours(matchup: Matchup, exam: SyncVectorEnv, seed: int, stop_at: float | None, folder: Path | None) -> Trial:
-    shared = ("env_kwargs", "steps", "eval_every", "eval_episodes", "eval_max_steps")
-    settings = matchup.ours | {name: getattr(matchup, name) for name in shared} | {"stop_at": stop_at}
-    make = functools.partial(agent_class(matchup.algo), matchup.env, eval_env=exam, seed=seed, out=folder, **settings)
+    settings = matchup.our_settings | {"stop_at": stop_at}
+    settings["eval_env"] = exam if matchup.sb3 else None  # with no side to be scored alike, a table is scored exactly
+    make = functools.partial(agent_class(matchup.algo), matchup.env, seed=seed, out=folder, **settings)
     started = time.perf_counter()
     with closing(make()) as agent:
         setup, untrained = time.perf_counter() - started, _untrained(agent, seed)
-        agent.learn()
-    return Trial("palaestra", seed, setup, untrained, agent.trainer.history, agent.summary)
+        summary = dict(agent.learn().summary)
+        if not matchup.sb3:
+            from agents.tabular.exact import exact_return
+
+            summary["exact_return"] = exact_return(agent.task, agent.best)
+    return Trial("palaestra", seed, setup, untrained, agent.trainer.history, summary)
 
 
 def _baseline(matchup: Matchup, task: Task, exam: SyncVectorEnv, seed: int, stop_at: float | None) -> Trial:
@@ -90,13 +99,13 @@ def _baseline(matchup: Matchup, task: Task, exam: SyncVectorEnv, seed: int, stop
     from agents.study.baselines import Baseline, build_model
 
     envs, episodes, cap = Task(exam).batch(exam.num_envs), matchup.eval_episodes, matchup.eval_max_steps
-    started = time.perf_counter()
-    model: Any = build_model(task, matchup.sb3, seed)
+    steps, started = matchup.sb3_steps, time.perf_counter()
+    model: Any = build_model(task, matchup.sb3, seed, matchup.algo)
     with closing(model.env):
-        learner = Baseline(model, task, matchup.steps, lambda act, seed: evaluate(act, envs, episodes, seed, cap))
+        learner = Baseline(model, task, steps, lambda act, seed: evaluate(act, envs, episodes, seed, cap))
         setup, untrained = time.perf_counter() - started, _untrained(learner, seed)
         trainer = Trainer(learner)
-        trainer.run(Plan(matchup.title, seed, matchup.steps, matchup.eval_every, 0, stop_at), None, verbose=False)
+        trainer.run(Plan(matchup.title, seed, steps, matchup.sb3_eval_every, 0, stop_at), None, verbose=False)
     return Trial("sb3", seed, setup, untrained, trainer.history, trainer.summary)
 
 
