@@ -118,7 +118,7 @@ class CompiledBatch(KernelBatch):
     def __init__(self, rules: Any, num_envs: int) -> None:
         self.rules = rules
         observations, actions = ObservationLayout(rules.OBSERVATION_SPACE), ActionLayout(rules.ACTION_SPACE)
-        answer = Answer.around(*observations.zeros(num_envs), *observations.zeros(num_envs), sum(actions.sizes))
+        answer = Answer.around(observations.zeros(num_envs)[0], observations.zeros(num_envs)[0], sum(actions.sizes))
         out = Step((answer.obs,), answer.reward, answer.terminated, answer.truncated, (answer.final_obs,), None)
         state, action = np.zeros((num_envs, rules.STATE_SIZE)), np.zeros(actions.width, actions.dtype)
         super().__init__(observations, actions, state, _step_kernel(rules), action, answer, out)

@@ -14,6 +14,7 @@ TOY_TEXT = "gymnasium.envs.toy_text"
 FROZEN_LAKE, CLIFF_WALKING = f"{TOY_TEXT}.frozen_lake", f"{TOY_TEXT}.cliffwalking"
 TAXI, BLACKJACK = f"{TOY_TEXT}.taxi", f"{TOY_TEXT}.blackjack"
 GRID_WORLD = "envs.gridworld"
+RULES = ("P", "natural", "sab")  # the attributes that hold them
 HARMLESS_WRAPPERS = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
 
@@ -28,11 +29,11 @@ def has_known_table(env: Any) -> bool:
 
 def same_rules(one: Any, other: Any) -> bool:
     """Whether two unwrapped environments are alike. FrozenLake, for one, can draw a new map each time it is made."""
-    return type(one) is type(other) and all(
-        np.array_equal(mine, theirs) if isinstance(mine, np.ndarray) else mine == theirs
-        for name in ("P", "initial_state_distrib", "natural", "sab", "fickle_passenger")
-        for mine, theirs in [(getattr(one, name, None), getattr(other, name, None))]
-    )
+    rules = [
+        [type(env), list(getattr(env, "initial_state_distrib", ())), *(getattr(env, name, None) for name in RULES)]
+        for env in (one, other)
+    ]
+    return rules[0] == rules[1]
 
 
 def known_table(env: Any, name: str) -> TransitionTable:

@@ -16,6 +16,10 @@ FORMAT = "P[state][action] must be a list of (probability, next state, reward, t
 TOLERANCE = 1e-6  # on a sum of probabilities, which may have been typed or kept as float32
 
 
+class BadTable(UserError):
+    """There is no transition table that can be relied on."""
+
+
 @dataclass(frozen=True, eq=False)
 class TransitionTable:
     """States and actions count from 0. Pair k = state * actions + action has outcomes `first[k]` to `first[k + 1]`."""
@@ -63,7 +67,7 @@ def read_table(env: Any, name: str) -> TransitionTable:
     """
     spaces = env.observation_space, env.action_space
     if not all(isinstance(space, gym.spaces.Discrete) for space in spaces):
-        raise UserError(f"A transition table needs Discrete spaces, and {name} has {spaces[0]} and {spaces[1]}.")
+        raise BadTable(f"{name}'s P cannot be a transition table, since its spaces are not both Discrete.")
     states, actions = (range(int(space.start), int(space.start + space.n)) for space in spaces)
     pairs = []
     for state in states:
@@ -73,14 +77,14 @@ def read_table(env: Any, name: str) -> TransitionTable:
                 pairs.append([_outcome(*outcome, states=states) for outcome in outcomes])
             except (TypeError, ValueError, IndexError, OverflowError):
                 rule = f"{FORMAT}, with next states in {spaces[0]}"
-                raise UserError(
+                raise BadTable(
                     f"The transition table of {name} is malformed at P[{state}][{action}]: {rule}."
                 ) from None
     table = TransitionTable.of(pairs, (np.array(states),), None, None)
     for problem, pairs_at_fault in _faults(table).items():
         if len(pairs_at_fault):
             state, action = divmod(int(pairs_at_fault[0]), len(actions))
-            raise UserError(
+            raise BadTable(
                 f"The transition table of {name} is malformed: P[{states[state]}][{actions[action]}] {problem}."
             )
     return table
@@ -105,5 +109,5 @@ def _faults(table: TransitionTable) -> dict[str, np.ndarray]:
         "holds a NaN or an infinity": pair[~np.isfinite(table.probability) | ~np.isfinite(table.reward)],
         "has a negative probability": pair[table.probability < 0],
         "has probabilities that do not sum to 1": np.flatnonzero(legal.ravel() & (abs(totals - 1) > TOLERANCE)),
-        "goes on to a state that has no actions": pair[~table.terminal & ~legal.any(1)[table.successor]],
+        "goes on to a state that has no actions": pair[~table.terminal & ~legal[table.successor].any(1)],
     }

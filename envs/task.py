@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -186,7 +187,7 @@ class Task:
             return False
         if self._live is not None:
             return True
-        with self.single() as other:
+        with closing(self.single()) as other:
             return has_known_table(other) and same_rules(self._sample.unwrapped, other.unwrapped)
 
     def _has_twin(self) -> bool:

@@ -44,7 +44,7 @@ def _compile(function: F, **options: Any) -> F:
     # Numba watches only the function's own file, but names its cache files after the function.
     function.__qualname__ += "_" + _fingerprint(function)
     try:
-        compiled = numba.njit(function, cache=True, **OPTIONS, **options)
+        compiled: Any = numba.njit(function, cache=True, **OPTIONS, **options)
         _notices[compiled] = "Compiling (first run only)..."
         if any(is_jitted(cell.cell_contents) for cell in function.__closure__ or ()):
             # Numba's key would hold those kernels' ids, which are new in each process. The fingerprint covers them.

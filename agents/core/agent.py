@@ -20,7 +20,7 @@ from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
 from runkit.logs import Row
-from runkit.loop import Plan, Trainer
+from runkit.loop import Plan, Score, Trainer
 from runkit.settings import build, read_settings
 from runkit.storage import State, read_state
 
@@ -41,6 +41,9 @@ class Agent(ABC, Generic[Config]):
     saved: ClassVar[tuple[str, ...]] = ()
     policy: BasePolicy  # the one being trained
     hardware: "Hardware | None" = None  # of an agent that uses torch
+    trainer_class: ClassVar[type[Trainer]] = Trainer
+    unit: ClassVar[str] = "steps"  # what the budget counts
+    cheap_to_evaluate: ClassVar[bool] = False  # so it gets more episodes, where those are short
 
     def __init__(self, env: Any = None, *, eval_env: Any = None, **settings: Any) -> None:
         """`env` is an id, an Env, its class, a factory or a VectorEnv. The settings are the command's flags.
@@ -53,7 +56,7 @@ class Agent(ABC, Generic[Config]):
         given = {name: value for name, value in settings.items() if name not in ("env", *PLACES)}
         resume, out = (Path(path).expanduser() if (path := settings.get(name)) else None for name in ("resume", "out"))
         self.folder, self.steps = resume or out, 0
-        self.trainer, self._claims = Trainer(self), runs.Claims()
+        self.trainer, self._claims = self.trainer_class(self), runs.Claims()
         if resume and out and out.resolve() != resume.resolve():
             raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder first.")
         if resume:
@@ -62,7 +65,7 @@ class Agent(ABC, Generic[Config]):
             self.task, self.config = for_new_run(type(self), env, given)
             if out:
                 runs.check_free(out)
-        self._examiner = Examiner(self.task, self.config, eval_env)
+        self._examiner = Examiner(self.task, self.config, eval_env, self.cheap_to_evaluate)
         self.envs = self.task.batch(self.config.num_envs, self.config.workers)
         self.build()
         self.best = copy.deepcopy(self.policy)  # after `learn`, the policy that is scored, saved and asked to predict
@@ -158,7 +161,11 @@ class Agent(ABC, Generic[Config]):
             else:
                 setattr(self, name, state[name])
 
-    def score(self, snapshot: State, seed: int, final: bool) -> Evaluation:
+    def score(self, snapshot: State, seed: int, final: bool) -> Score:
+        return self.sample(snapshot, seed, final)
+
+    def sample(self, snapshot: State, seed: int, final: bool) -> Evaluation:
+        """Play evaluation episodes."""
         examiner = self._examiner
         self.best.restore(snapshot)
         episodes = examiner.final_episodes(self.trainer.history[-1]) if final else examiner.episodes

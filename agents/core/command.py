@@ -25,13 +25,13 @@ def _train(agent_class: type[Agent]) -> None:
         folder = shlex.quote(str(agent.folder))
         resumed = f", resumed at {agent.steps:,}" if agent.steps else ""
         twin = " (compiled twin)" * task.native
-        print(f"{title_of(agent.name)} on {task.name}{twin}: {config.steps:,} steps{resumed}")
+        print(f"{title_of(agent.name)} on {task.name}{twin}: {config.steps:,} {agent.unit}{resumed}")
         print(f"Seed {config.seed}, {agent.hardware or '1 CPU thread'}, writing to {folder}", flush=True)
         try:
             agent.learn(verbose=True)
         except (KeyboardInterrupt, SystemExit):
             if agent.summary.get("status") == "interrupted":
-                print(f"Saved at {agent.steps:,} steps.")
+                print(f"Saved at {agent.steps:,} {agent.unit}.")
             print(f"To go on: python -m agents.{agent.name} --resume {folder}")
             raise
         _report(agent, folder)
@@ -41,8 +41,12 @@ def _report(agent: Agent, folder: str) -> None:
     summary, task = agent.summary, agent.task
     steps, seconds = summary["steps"], summary["train_seconds"]
     solved = "" if task.reward_threshold is None else f"; the task counts as solved at {task.reward_threshold:g}"
-    print(f"\nTrained for {steps:,} steps in {seconds:.2f} s ({steps / seconds:,.0f} a second).")
+    print(f"\nTrained for {steps:,} {agent.unit} in {seconds:.2f} s ({steps / seconds:,.0f} a second).")
+    if summary.get("converged") is False:
+        print(f"The values have not converged. To go on: python -m agents.{agent.name} --resume {folder} --steps MORE")
     print(f"Score: {describe(summary)} on fresh seeds, with the policy from step {summary['policy_steps']:,}{solved}.")
+    if "eval_exact" in summary:
+        print(f"Its expected return, worked out exactly from the transition table, is {summary['eval_exact']:.5g}.")
     print(f"Run folder: {folder}\nTry next:")
     print(f"  python -m agents.watch {folder}\n  python -m agents.evaluate {folder}\n  tensorboard --logdir {folder}")
     if task.entry and not task.kwargs:

@@ -23,6 +23,7 @@ class Evaluation:
     returns: np.ndarray
     lengths: np.ndarray
     capped: int  # episodes that had not ended when they reached the cap
+    exact: float | None = None  # the expected return, where a transition table gives it
 
     @property
     def mean(self) -> float:
@@ -42,7 +43,8 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         std, episodes = float(self.returns.std()), len(self.returns)
-        return {"eval_mean": self.mean, "eval_std": std, "eval_episodes": episodes, "eval_capped": self.capped}
+        sampled = {"eval_mean": self.mean, "eval_std": std, "eval_episodes": episodes, "eval_capped": self.capped}
+        return sampled if self.exact is None else sampled | {"eval_exact": self.exact}
 
 
 def describe(summary: dict[str, Any]) -> str:

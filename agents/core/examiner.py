@@ -13,17 +13,20 @@ from runkit.logs import Row
 EVALUATIONS, EVALUATIONS_TO_STOP_EARLY = 20, 50  # in a run
 # Episodes in an evaluation, unless the user says. A twin is fast, and always gets the most.
 FEWEST_EPISODES, USUAL_EPISODES, MOST_EPISODES = 8, 20, 100
-WIDEST_TWIN = 1000
+WIDEST_TWIN, SHORT_EPISODE = 1000, 1000
 
 
 class Examiner:
-    def __init__(self, task: Task, config: AgentConfig, source: Any) -> None:
-        """`source` is a second environment to evaluate on, or None for more of the task's own."""
+    def __init__(self, task: Task, config: AgentConfig, source: Any, cheap: bool = False) -> None:
+        """`source` is a second environment to evaluate on, or None for more of the task's own.
+
+        A `cheap` policy, such as a table, gets more episodes where they cost little.
+        """
         self.task = task if source is None else Task(source, native=config.native)
         self.task.check_fits(task.observations, task.actions)
         self.borrows = task.live_envs is not None and (source is None or source is task.source)  # the training ones
         self.config, self.cap = config, episode_cap(self.task, config.eval_max_steps)
-        self.episodes = config.eval_episodes or (MOST_EPISODES if self.task.native else USUAL_EPISODES)
+        self.episodes = config.eval_episodes or self._usual_episodes(cheap)
         self.thrifty = config.eval_every is None and not self.task.native
         self.conditions = f"{self.task.name} {self.task.kwargs}: {self.episodes} episodes of up to {self.cap} steps"
         self._envs: BatchEnv | None = None
@@ -57,3 +60,8 @@ class Examiner:
     def close(self) -> None:
         if self._envs is not None:
             self._envs.close()
+
+    def _usual_episodes(self, cheap: bool) -> int:
+        if self.task.native:
+            return WIDEST_TWIN if cheap and self.task.table else MOST_EPISODES
+        return MOST_EPISODES if cheap and self.cap <= SHORT_EPISODE else USUAL_EPISODES
