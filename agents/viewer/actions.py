@@ -59,13 +59,14 @@ class ActionRows:
     def draw(self, canvas: Canvas, x: int, y: int, decision: Decision) -> None:
         """`y` is the middle of the first row."""
         rest = f"and {len(self.names) - self.rows:,} more"
-        if decision.action_values is not None:
+        if len(self.layout.sizes) == 1 and decision.action_values is not None:
             rest += self._values(canvas, x, y, decision, decision.action_values)
         elif len(self.layout.sizes) == 1:
             assert decision.parameters is not None
             rest += self._probabilities(canvas, x, y, decision, decision.parameters[0])
         else:
             bar = self._choice if self.layout.sizes else self._gaussian
+            bar = bar if decision.action_values is None else self._valued_choice
             for row in range(self.rows):
                 canvas.text(x, y + row * self.row_height, self.names[row], room=LABEL - 6)
                 bar(canvas, x, y + row * self.row_height, decision, row)
@@ -127,6 +128,19 @@ class ActionRows:
         for option in np.flatnonzero(BAR * probabilities >= 2):
             canvas.box(starts[option], y - 6, BAR * probabilities[option] - 1, 12, DIM_BLUE, 0)
         canvas.box(starts[taken], y - 6, max(BAR * probabilities[taken] - 1, 1), 12, BLUE, 0)
+        canvas.text(x + WIDTH, y, f"= {self.layout.low[row] + taken}", right=True)
+
+    def _valued_choice(self, canvas: Canvas, x: int, y: int, decision: Decision, row: int) -> None:
+        """One of several choices: a column for each legal option, taller for a higher value, then the option taken."""
+        assert decision.action_values is not None
+        first, count, taken = sum(self.layout.sizes[:row]), self.layout.sizes[row], decision.action[row]
+        values = decision.action_values[first : first + count]
+        shown = np.isfinite(values) & (True if decision.mask is None else decision.mask[first : first + count])
+        low, high, width = values[shown].min(initial=np.inf), values[shown].max(initial=-np.inf), BAR / count
+        for option in sorted(np.flatnonzero(shown), key=lambda option: option == taken):
+            height = round(np.interp(values[option], (low, high), (3, 16)))
+            colour = BLUE if option == taken else DIM_BLUE
+            canvas.box(x + LABEL + option * width, y + 8 - height, max(width - 1, 1), height, colour, 0)
         canvas.text(x + WIDTH, y, f"= {self.layout.low[row] + taken}", right=True)
 
     def _gaussian(self, canvas: Canvas, x: int, y: int, decision: Decision, row: int) -> None:

@@ -97,7 +97,7 @@ class HeatMap:
             self._draw_action(canvas, view, row, column, ink)
             if size >= SMALLEST_NUMBERED_CELL:
                 words, points = _short(survey.values[row, column]), min(size // 8 + 5, 13)
-                canvas.text(x, y + 0.26 * size, words, ink, points, centred=True, room=size)
+                canvas.text(x, y + 0.28 * size, words, ink, points, centred=True, room=size)
         for row, column in board.fences:
             x, y = view.point(row, column)
             canvas.box(x - 3, y, 6, size, DARK, 0)
@@ -118,8 +118,8 @@ class HeatMap:
     def _stamp(self, canvas: Canvas, view: View, row: int, column: int, shape: str, colour: str) -> None:
         """In the middle of a cell, or smaller and higher where the value is written below."""
         numbered = view.cell >= SMALLEST_NUMBERED_CELL
-        size = round(min(0.85 * view.cell, 52) if numbered else 1.5 * view.cell)
-        x, y = view.point(row + (0.42 if numbered else 0.5), column + 0.5)
+        size = round(min(0.8 * view.cell, 52) if numbered else 1.5 * view.cell)
+        x, y = view.point(row + (0.41 if numbered else 0.5), column + 0.5)
         canvas.image.paste(colour, (x - size // 2, y - size // 2), _stencil(shape, size))
 
     def _ink(self, row: int, column: int) -> str:

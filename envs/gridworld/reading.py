@@ -99,6 +99,8 @@ def _parse(text: str) -> Grid:
     if len(text) > MOST_CHARACTERS:
         raise UserError(f"it is too long. The limits are {MOST_CELLS:,} cells and {MOST_CHARACTERS:,} characters.")
     lines, stated = _sort_lines(text)
+    if not lines:
+        raise UserError(f"it has no rows of cells. {LEGEND}")
     lines = _without_prose(lines)
     if (count := sum(len(line.marks) for line in lines)) > MOST_CELLS:
         raise UserError(f"it has {count:,} cells, and the limit is {MOST_CELLS:,} (500 x 500).")
@@ -147,9 +149,8 @@ def _without_prose(lines: list[Line]) -> list[Line]:
     def looks_like_a_row(line: Line) -> bool:
         return len(line.marks) == width and 2 * sum(mark in SPELLINGS for mark in line.marks) >= width
 
-    rows = [line for line in lines if not has_words(line)]
-    if not rows:
-        raise UserError(f"it has no rows of cells. {LEGEND}")
+    if not (rows := [line for line in lines if not has_words(line)]):
+        return lines
     width, inside = len(rows[0].marks), range(rows[0].number, rows[-1].number)
     return [
         line

@@ -5,6 +5,7 @@ from PIL import ImageColor
 
 from agents.core.acting import BasePolicy, Decision
 from agents.ppo import PPO
+from agents.q_learning import QLearning
 from agents.viewer import canvas
 from agents.viewer.actions import BAR, LABEL, ROW, ActionRows
 from agents.viewer.episodes import Player
@@ -12,6 +13,7 @@ from agents.viewer.frame import GAP, HEADER, SCENE, Composer
 from agents.viewer.heatmap import AGENT, SCALE, HeatMap
 from envs.spaces import ActionLayout
 from envs.task import Task
+from tests.agents.helpers import python
 
 UP, RIGHT, DOWN, LEFT = range(4)
 
@@ -173,6 +175,26 @@ def test_action_values_are_bars_from_zero(monkeypatch):
     spans, words = bars([-3, 10, 5, 99], 1, [1, 1, 1, 0], monkeypatch)
     assert spans == [(0, 30), (31, 130), (31, 80), None]  # ten pixels a unit, and a line at zero
     assert words == ["a0", "-3", "a1", "10", "a2", "5", "a3", "illegal"]
+
+
+def test_each_of_several_choices_gets_a_column_for_each_legal_option():
+    sheet, mask = canvas.Canvas(canvas.Image.new("RGB", (300, 200))), np.array([1, 1, 1, 0, 1, 1, 1], bool)
+    decision = Decision.from_values(np.array([1, 0]), np.array([-5.0, 8, 8, 99, 2, -5, 0]), mask)
+    ActionRows(ActionLayout(gym.spaces.MultiDiscrete([2, 5])), ["a", "b"]).draw(sheet, 0, 20, decision)
+    taken, other = (matching(sheet.image, shade)[:, LABEL:] for shade in (canvas.BLUE, canvas.DIM_BLUE))
+    assert (other[:31, 30].sum(), taken[:31, 100].sum(), taken[31:, 10].sum()) == (3, 16, 16)
+    assert other[31:, 10:BAR:26].sum(0).tolist() == [0, 0, 10, 3, 8]
+
+
+def test_a_table_trained_on_a_file_is_watched_and_scored_without_the_file_or_torch(tmp_path):
+    (tmp_path / "map.txt").write_text("S.#\n..G")
+    settings = {"env_kwargs": {"map": str(tmp_path / "map.txt")}, "steps": 5000, "render": True}
+    QLearning("GridWorld-v0", out=tmp_path / "run", **settings).learn()
+    (tmp_path / "map.txt").unlink()
+    assert (tmp_path / "run/training.mp4").exists()
+    for command, expected in (("watch", "return -3 in 3 steps"), ("evaluate", "-3 +/- 0")):
+        done = python("-X", "importtime", "-m", f"agents.{command}", ".", "--episodes", 2, cwd=tmp_path / "run")
+        assert expected in done.stdout and " torch\n" not in done.stderr and "pygame" not in done.stdout
 
 
 def test_values_that_are_all_zero_or_not_finite_are_drawn(monkeypatch):

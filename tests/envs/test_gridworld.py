@@ -170,6 +170,7 @@ def test_a_setting_as_people_type_it(line):
         ("S . .\n. ? G", r"line 2, column 3: '\?' is not a cell"),
         ("SFoFqF\nFFFFFG", "line 1, column 3: 'o' is not a cell"),  # and no title
         ("S..\nsome words\n..G", "line 2, column 2"),
+        ("S.,one\n.G,two", "line 1, column 4: .o. is not a cell"),
         ("S0\n1G", "'0' is not a cell"),
         ("S. #\n# .G", "line 1, column 3: a blank is not a cell"),
         ("S,,.\n.,,G", "line 1, column 3: a blank is not a cell"),
