@@ -154,7 +154,7 @@ def _run(pairs: dict[Path, Matchup], seeds: int, folder: Path, processes: int) -
     with closing(run_jobs(jobs, processes)) as finished:
         for count, (job, trial) in enumerate(finished, len(done) + 1):
             stored.store(places[id(job)], trial)
-            score, seconds = trial.summary["eval_mean"], trial.summary["train_seconds"]
+            score, seconds = trial.final_return, trial.summary["train_seconds"]
             print(f"[{count}/{len(wanted)}] {job.name}: {score:.5g} after {seconds:.2f} s", flush=True)
 
 

@@ -13,10 +13,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from tyro.conf import Positional, arg
 
+from agents.core.catalogue import title_of
 from agents.study import curves
+from agents.study.counterparts import PLANNER
 from agents.study.records import Record, find, labelled, split
 from runkit import cli
 from runkit.errors import UserError
@@ -73,11 +76,15 @@ def draw(config: PlotConfig) -> Figure:
 
     columns = math.ceil(math.sqrt(len(panels))) if len(panels) != 3 else 3
     rows = math.ceil(len(panels) / columns)
-    figure = curves.new_figure(max(8, 5.8 * columns), (4.2 + 0.22 * most) * rows)
+    across = max(1, min(most, 72 // (max(map(len, labels)) + 18)))  # every legend has one shape, so the panels line up
+    legend = across, math.ceil((most + any(optimum is not None for *_, optimum in panels.values())) / across)
+    figure = curves.new_figure(max(8, 6 * columns), (4.2 + 0.22 * legend[1]) * rows)
     places = figure.subfigures(rows, columns, squeeze=False).flat
     for place, (task, (metric, lines, optimum)) in zip(places, panels.items(), strict=False):
         looks = labels if len(labels) <= len(curves.PALETTE) else list(lines)  # the same in each panel, where they fit
-        _draw_panel(place, task, metric, lines, optimum, looks, config)
+        axes = place.subplots()
+        levels = curves.draw_levels(axes, None, optimum)
+        curves.add_legend(place, _draw_panel(axes, task, metric, lines, looks, config) + levels, *legend)
     return figure
 
 
@@ -87,25 +94,24 @@ def median_and_quartiles(values: np.ndarray) -> Any:
     return np.percentile(values, [50, edge, 100 - edge], axis=-1) if values.size else np.empty((3, 0))
 
 
-def _draw_panel(
-    place: Any, task: str, metric: str, lines: Lines, optimum: float | None, looks: list[str], config: PlotConfig
-) -> None:
-    axes, drawn = place.subplots(), []
+def _draw_panel(axes: Axes, task: str, metric: str, lines: Lines, looks: list[str], config: PlotConfig) -> list[Any]:
+    drawn = []
     for label, seeds in lines.items():
         dashes, colour = divmod(looks.index(label), len(curves.PALETTE))
         text = textwrap.fill(label + f" ({len(seeds)} seeds)" * (len(seeds) > 1), 64)
-        look = {"label": text, "ls": DASHES[dashes]}
+        look: dict[str, Any] = {"label": text, "ls": DASHES[dashes]}
         drawn.append(curves.draw_band(axes, seeds, config.x, median_and_quartiles, curves.PALETTE[colour], **look))
-    drawn += curves.draw_levels(axes, None, optimum)
     ends = [getattr(seed, config.x)[-1] for seeds in lines.values() for seed in seeds]
-    curves.label_axes(axes, config.x, RETURNS.get(metric, metric), logarithmic=0 < 30 * min(ends) < max(ends))
+    planners = [label.startswith(title_of(PLANNER)) for label in lines]
+    curves.label_axes(axes, config.x, RETURNS.get(metric, metric), 0 < 30 * min(ends) < max(ends), planners)
     if config.log:
         axes.set_yscale("log")
+    else:
+        curves.spread_costs(axes)
     bands = sorted({"quartiles" if len(seeds) > 4 else "range" for seeds in lines.values() if len(seeds) > 1})
     subtitle = f"median over seeds, with the {' (5 or more) or the '.join(bands)}" if bands else ""
-    curves.add_title(axes, textwrap.shorten(task, 60, placeholder="...") if " " in task else task, subtitle)
-    widest = max(len(line.get_label()) for line in drawn)
-    curves.add_legend(place, drawn, columns=max(1, min(len(drawn), 72 // (widest + 8))))
+    curves.add_title(axes, task if len(task) <= 50 else f"{task[:32]}...{task[-15:]}", subtitle)
+    return drawn
 
 
 def _lines(records: list[Record], metric: str, positive: bool) -> Lines:

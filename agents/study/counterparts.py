@@ -85,7 +85,8 @@ PPO = Counterpart(
     },
 )
 
-TABULAR = ("value_iteration", "monte_carlo", "sarsa", "q_learning")
+PLANNER = "value_iteration"  # its steps are sweeps over the states, until the values settle
+TABULAR = (PLANNER, "monte_carlo", "sarsa", "q_learning")
 COUNTERPARTS = {
     **dict.fromkeys(TABULAR, DQN._replace(our_names={"gamma": "gamma"}, stands_in=True)),
     "dqn": DQN,

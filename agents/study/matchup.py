@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from agents.core.catalogue import agent_class, title_of
 from agents.core.evaluation import episode_cap
-from agents.study.counterparts import COUNTERPARTS, TABULAR, Settings
+from agents.study.counterparts import COUNTERPARTS, PLANNER, TABULAR, Settings
 from agents.study.settings import matched_settings, unmatched, zoo_budget, zoo_notes, zoo_settings
 from agents.study.translation import Translation
 from envs.task import Task
@@ -58,6 +58,10 @@ class Matchup:
         return {side: name for side, name in SIDES.items() if self.sb3 or side != "sb3"}
 
     @property
+    def plans(self) -> bool:
+        return self.algo == PLANNER
+
+    @property
     def our_settings(self) -> Settings:
         return self.ours | {name: getattr(self, name) for name in SHARED}
 
@@ -66,18 +70,25 @@ class Matchup:
         return f"SB3's {COUNTERPARTS[self.algo].name}" if self.sb3 else "the exact optimum"
 
     @property
+    def sb3_label(self) -> str:
+        """For a legend that may hold other pairs."""
+        return f"SB3 {COUNTERPARTS[self.algo].name}" + (f" for {title_of(self.algo)}" if self.stand_in else "")
+
+    @property
     def stand_in(self) -> str | None:
         """What to tell the reader where SB3 lacks our algorithm."""
-        if not COUNTERPARTS[self.algo].stands_in:
-            return None
-        nearest = f"its nearest algorithm, {COUNTERPARTS[self.algo].name}" if self.sb3 else "the exact optimum"
-        return f"SB3 has no {title_of(self.algo)}, so the baseline is {nearest}."
+        return next(iter(stand_ins([self])), None)
 
     @property
     def budgets(self) -> str:
+        ours = f"up to {self.steps:,} sweeps" if self.plans else f"{self.steps:,} steps"
         if not self.sb3:
-            return f"{self.steps:,} steps"
-        return f"{self.steps:,} steps " + ("a side" if self.steps == self.sb3_steps else f"(SB3: {self.sb3_steps:,})")
+            return ours
+        return f"{ours} a side" if self.equal_budgets else f"{ours} (SB3: {self.sb3_steps:,} steps)"
+
+    @property
+    def equal_budgets(self) -> bool:
+        return not self.plans and (not self.sb3 or self.steps == self.sb3_steps)
 
 
 def prepare(
@@ -106,9 +117,9 @@ def prepare(
     plain = Task(env, config.env_kwargs, native=False)
     optimum = _optimum(plain)
     zoo_steps = zoo_budget(task.id, algo) if settings == "tuned" else None
-    sb3_steps = zoo_steps if budget == "own" and zoo_steps else config.steps
-    if algo in TABULAR and not (budget == "own" and zoo_steps):
-        sb3_steps = min(config.steps, zoo_steps or STAND_IN_STEPS)
+    sb3_steps = min(config.steps, zoo_steps or STAND_IN_STEPS) if algo in TABULAR else config.steps
+    if budget == "own" and zoo_steps:
+        sb3_steps = zoo_steps
     sb3: Settings = {}
     notes: list[str] = []
     if algo not in TABULAR or optimum is None:
@@ -131,7 +142,7 @@ def prepare(
         settings=settings,
         budget=budget,
         steps=config.steps,
-        eval_every=config.eval_every or evaluation_interval(config.steps, rollouts),
+        eval_every=1 if algo == PLANNER else config.eval_every or evaluation_interval(config.steps, rollouts),
         sb3_steps=sb3_steps,
         sb3_eval_every=sb3_eval_every or config.eval_every or evaluation_interval(sb3_steps, rollouts),
         zoo_steps=zoo_steps,
@@ -145,6 +156,17 @@ def prepare(
         notes=notes,
     )
     return Matchup(**json.loads(json.dumps(asdict(matchup))))
+
+
+def stand_ins(matchups: list[Matchup]) -> list[str]:
+    """A sentence for each baseline that stands in for algorithms that SB3 lacks."""
+    lacking: dict[str, dict[str, None]] = {}
+    for matchup in matchups:
+        if (counterpart := COUNTERPARTS[matchup.algo]).stands_in:
+            instead = f"its nearest algorithm, {counterpart.name}" if matchup.sb3 else matchup.baseline
+            lacking.setdefault(instead, {})[title_of(matchup.algo)] = None
+    listed = {instead: " or ".join(", ".join(titles).rsplit(", ", 1)) for instead, titles in lacking.items()}
+    return [f"SB3 has no {titles}, so the baseline is {instead}." for instead, titles in listed.items()]
 
 
 def own_settings(config: Any) -> Settings:

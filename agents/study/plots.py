@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from agents.core.catalogue import AGENTS, title_of
 from agents.study import stats
-from agents.study.counterparts import COUNTERPARTS
 from agents.study.curves import (
     PALETTE,
     QUIET,
@@ -19,10 +18,12 @@ from agents.study.curves import (
     Unit,
     add_legend,
     add_title,
+    blank,
     draw_band,
     draw_levels,
     label_axes,
     new_figure,
+    spread_costs,
 )
 from agents.study.matchup import SIDES, Side
 from agents.study.results import Measure, Results
@@ -51,8 +52,9 @@ def curves_figure(results: Results, against: tuple[Unit, ...]) -> Figure:
             look |= {"label": matchup.baseline if matchup.stand_in and not ours else label}  # type: ignore[dict-item]
             lines.append(_draw_side(axes, results, side, unit, logarithmic, COLOURS[side], **look))
         lines += draw_levels(axes, results.threshold, matchup.optimum)
-        label_axes(axes, unit, "mean return", logarithmic)
+        label_axes(axes, unit, "mean return", logarithmic, [matchup.plans and side != "sb3" for side in matchup.sides])
         axes.label_outer()
+    spread_costs(panels[0])
     add_title(panels[0], f"{matchup.title}, {matchup.settings} settings", _seeds([results]))
     add_legend(figure, lines, columns=4)
     return figure
@@ -61,31 +63,41 @@ def curves_figure(results: Results, against: tuple[Unit, ...]) -> Figure:
 def task_figure(pairs: list[Results]) -> Figure:
     """Every algorithm on one task. Each has a colour, and its baseline the same one in dashes."""
     figure, first = new_figure(11.4, 5), pairs[0]
-    panels = figure.subplots(1, len(UNITS), sharey=True)
+    panels, learners = figure.subplots(1, len(UNITS), sharey=True), [pair for pair in pairs if not pair.matchup.plans]
     for axes, unit in zip(panels, UNITS, strict=True):
-        logarithmic, lines = unit == "seconds" or _budgets_differ(pairs), []
-        for pair in pairs:
+        logarithmic, lines = unit == "seconds" or _budgets_differ(learners), []
+        for pair in pairs if unit == "seconds" else learners or pairs:
             algo = pair.matchup.algo
-            theirs = f"SB3 {COUNTERPARTS[algo].name}" + (f", for {title_of(algo)}" if pair.matchup.stand_in else "")
             looks: dict[Side, dict[str, Any]] = {
-                "palaestra": {"label": title_of(algo), "lw": 2, "zorder": 4},
-                "sb3": {"label": theirs, "ls": (0, (2.5, 1.5)), "lw": 1.4, "zorder": 3, "mfc": "white"},
+                "palaestra": {"label": title_of(algo), "lw": 2, "zorder": 4, "shade": 0.1},
+                "sb3": {
+                    "label": pair.matchup.sb3_label,
+                    "ls": (0, (2.5, 1.5)),
+                    "lw": 1.4,
+                    "zorder": 3,
+                    "mfc": "white",
+                    "shade": 0.05,
+                },
             }
             for side in pair.matchup.sides:
                 lines.append(_draw_side(axes, pair, side, unit, logarithmic, ALGORITHM_COLOURS[algo], **looks[side]))
+            if not pair.matchup.sb3 and any(other.matchup.sb3 for other in pairs):  # keeps a pair to a legend's column
+                lines.append(blank())
         optimum = next((pair.matchup.optimum for pair in pairs if pair.matchup.optimum is not None), None)
         lines += draw_levels(axes, first.threshold, optimum)
-        label_axes(axes, unit, "mean return", logarithmic)
+        label_axes(axes, unit, "mean return", logarithmic, [not learners])
         axes.label_outer()
+    spread_costs(panels[0])
     add_title(panels[0], f"{first.matchup.name}, {first.matchup.settings} settings", _seeds(pairs))
-    add_legend(figure, lines, columns=min(math.ceil(len(lines) / 2), 5))
+    rows = 2 if len(lines) <= 12 else 4
+    add_legend(figure, lines, math.ceil(len(lines) / rows), rows)
     return figure
 
 
 def measures_figure(results: Results) -> Figure:
     measures = list(results.measures.values())
     figure = new_figure(11.4, 3.5)
-    for axes, measure in zip(figure.subplots(1, len(measures)), measures, strict=True):
+    for axes, measure in zip(figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True):
         _draw_measure(axes, measure)
     return figure
 
@@ -93,7 +105,7 @@ def measures_figure(results: Results) -> Figure:
 def _budgets_differ(pairs: list[Results]) -> bool:
     """So widely that a linear axis would hide the shorter runs."""
     steps = [max(trial.summary["steps"], 1) for pair in pairs for trial in pair.trials]
-    return max(steps) > 8 * min(steps)
+    return max(steps, default=0) > 8 * min(steps, default=0)
 
 
 def _seeds(pairs: list[Results]) -> str:
@@ -128,7 +140,7 @@ def _draw_measure(axes: Axes, measure: Measure) -> None:
     axes.set_title(measure.label, size=11, weight="bold", pad=18)
     axes.text(0.5, 1.03, measure.verdict, transform=axes.transAxes, ha="center", size=9, color=QUIET)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
-    axes.yaxis.set_major_formatter(lambda value, _: f"{value / 1000:g}k" if abs(value) >= 1000 else f"{value:g}")
+    axes.yaxis.set_major_formatter(lambda value, _: EngFormatter(sep="")(value) if abs(value) >= 1000 else f"{value:g}")
     if measure.kind != "score":
         axes.set_ylim(0, axes.get_ylim()[1] * 1.04)
     if not np.isfinite(list(measure.values.values())).any():

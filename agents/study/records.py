@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 from agents.core.catalogue import AGENTS, title_of
 from agents.study import folder as stored
-from agents.study.counterparts import COUNTERPARTS
 from runkit import runs
 from runkit.errors import UserError
 from runkit.logs import Row
@@ -44,15 +43,15 @@ class Record:
 
 
 def find(paths: Iterable[str]) -> list[Record]:
-    """Every run and trial at or below the paths, once each. A run has metrics from its first checkpoint on."""
+    """Every run and trial at or below the paths, once each."""
     found: dict[Path, Path] = {}
     for path in (Path(path).expanduser() for path in paths):
         if not path.exists():
             raise UserError(f"{path} does not exist.")
-        tables = sorted((path.parent if path.is_file() else path).glob(f"{'**/' * path.is_dir()}{runs.METRICS}"))
-        folders = [table.parent for table in tables if _is_ours(table.parent)]
+        files = [path] if path.is_file() else [*path.rglob(runs.METRICS), *path.rglob(runs.CHECKPOINT)]
+        folders = sorted(folder for folder in {file.parent for file in files} if _is_ours(folder))
         if not folders:
-            raise UserError(f"There is no run with a {runs.METRICS} in {path}. A run writes one at each checkpoint.")
+            raise UserError(f"There is no run in {path}.")
         found |= {folder.resolve(): folder for folder in folders}
     return [_read(folder) for folder in found.values()]
 
@@ -112,7 +111,7 @@ def _read(folder: Path) -> Record:
     place = folder.resolve().parent.parent
     matchup = stored.read_terms(place) if (place / stored.TERMS).exists() else None
     if matchup and not (folder / runs.CONFIG).exists():
-        algorithm = f"SB3 {COUNTERPARTS[matchup.algo].name}"
+        algorithm = matchup.sb3_label
         settings: dict[str, Any] = {"env": matchup.env, "env_kwargs": matchup.env_kwargs, "seed": folder.resolve().name}
         settings |= matchup.sb3 | {"steps": matchup.sb3_steps}
     else:
@@ -128,6 +127,8 @@ def _read(folder: Path) -> Record:
 
 
 def _history(path: Path) -> list[Row]:
+    if not path.exists():  # the run has not reached its first checkpoint
+        return []
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
             rows = [{tag: float(cell) for tag, cell in row.items() if cell} for row in csv.DictReader(file)]

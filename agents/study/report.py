@@ -38,9 +38,9 @@ def print_results(results: Results) -> None:
 
 
 def print_overview(overview: Overview) -> None:
-    words = ("Final\nreturn", "Seconds to\nthreshold", "Steps a\nsecond")
-    figures = [Column(header, justify="right") for word in words for header in (f"{word}\nours", "theirs")]
-    table = Table("", "Against", "Steps", *figures, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    words = [textwrap.fill(group, len("to solve")) for group in GROUPS]
+    figures = [Column(name, justify="right", overflow="fold") for word in words for name in (f"{word}\nours", "theirs")]
+    table = Table("", "Against", "Steps", *figures, box=box.SIMPLE_HEAD, padding=0)
     for env, pairs in overview.tasks.items():
         table.add_row(env, style="bold")
         for row in map(line, pairs):

@@ -16,7 +16,6 @@ NO_DIFFERENCE, TOO_FEW = "no detectable difference", "too few seeds to tell"
 Kind = Literal["score", "cost", "speed"]  # of a cost, less is better, and infinity is "never"
 MEASURES: dict[str, tuple[str, Kind]] = {
     "final_return": ("Final return", "score"),
-    "exact_return": ("Exact return", "score"),
     "area_under_curve": ("Area under the curve", "score"),
     "steps_to_threshold": ("Steps to {:g}", "cost"),
     "seconds_to_threshold": ("Seconds to {:g}", "cost"),
@@ -26,14 +25,14 @@ MEASURES: dict[str, tuple[str, Kind]] = {
 
 def figures(trial: Trial, matchup: Matchup, threshold: float | None) -> dict[str, float]:
     curve, summary = trial.curve, trial.summary
-    row = {"final_return": summary["eval_mean"]}
-    if not matchup.sb3:
-        row["exact_return"] = summary["exact_return"]
-    if not matchup.sb3 or matchup.steps == matchup.sb3_steps:  # areas over different budgets do not compare
+    row = {"final_return": trial.final_return}
+    if matchup.equal_budgets:  # areas over different budgets do not compare
         row["area_under_curve"] = curve.area(matchup.steps)
     if threshold is not None:
         row["steps_to_threshold"], row["seconds_to_threshold"] = curve.to_reach(threshold)
     row["steps_per_second"] = summary["steps"] / summary["train_seconds"]
+    if matchup.plans:  # a sweep is no step
+        row = {name: value for name, value in row.items() if not name.startswith("steps")}
     own = {name: summary[name] for name in ("steps", "policy_steps", "train_seconds", "eval_episodes", "eval_capped")}
     return row | own | {"setup_seconds": trial.setup_seconds}
 
@@ -130,10 +129,10 @@ class Results:
         if self.seeds < stats.FEWEST_SEEDS:
             return f"Too few seeds for a verdict: it takes --seeds {stats.FEWEST_SEEDS} or more."
         timing = self.measures.get("seconds_to_threshold")
-        speed = timing if timing and timing.winner else self.measures["steps_per_second"]
+        speed = timing if timing and timing.winner else self.measures.get("steps_per_second")
         area = self.measures.get("area_under_curve")
-        told = [self.measures["final_return"], *([area] if area and area.winner else []), speed]
-        return " ".join(f"{measure.label}: {measure.verdict}." for measure in told)
+        told = [self.measures["final_return"], area if area and area.winner else None, speed]
+        return " ".join(f"{measure.label}: {measure.verdict}." for measure in told if measure)
 
     @property
     def interval_name(self) -> str:
@@ -153,10 +152,10 @@ class Results:
         cap = self.matchup.eval_max_steps
         cut = [f"{count} of {name}'s final episodes were stopped at {cap:,} steps." for name, count in capped.items()]
         notes = self.matchup.notes + cut
-        if "area_under_curve" not in self.measures:
+        if self.matchup.sb3 and not self.matchup.equal_budgets:
             notes.append(
-                f"Palaestra's budget is {self.matchup.steps:,} steps and SB3's {self.matchup.sb3_steps:,}, so the "
-                "final returns come from unequal experience, and the areas under the curves are not compared."
+                f"The budgets differ: {self.matchup.budgets}. The final returns come from unequal experience, and the "
+                "areas under the curves are not compared."
             )
         return notes + ([self.mixed_versions] if self.mixed_versions else [])
 
@@ -171,11 +170,11 @@ class Results:
         return f"The trials were made with different versions of {', '.join(mixed)}." if mixed else None
 
     def _against_optimum(self) -> str:
-        exact, optimum = self.measures["exact_return"], self.matchup.optimum or 0.0
-        optimal = sum(math.isclose(value, optimum, rel_tol=1e-6, abs_tol=1e-9) for value in exact.values["palaestra"])
+        ours, optimum = self.measures["final_return"].estimates["palaestra"].value, self.matchup.optimum or 0.0
+        if math.isclose(ours, optimum, rel_tol=1e-6, abs_tol=1e-9):
+            return f"Final return: {number(ours)}, which is the optimum."
         return (
-            f"Exact return: {exact.figure('palaestra')}, where the optimum is {number(optimum)}. "
-            f"Seeds that found an optimal policy: {optimal} of {self.seeds}."
+            f"Final return: {number(ours)}, which is {number(optimum - ours)} below the optimum of {number(optimum)}."
         )
 
 

@@ -68,6 +68,8 @@ def matched_settings(task: Task, ours: Any, algo: str = "ppo") -> Settings:
         settings["batch_size"] = min(ours.batch_size, ours.num_envs * ours.rollout_steps)
     if algo == "dqn" and len(task.observations.parts) > 1:
         settings["n_steps"] = 1
+    if _cannot_scale_rewards(task, algo):
+        settings["norm_reward"] = False
     if "use_rms_prop" in settings:
         settings["use_rms_prop"] = False
     if settings.get("max_grad_norm") == 0:
@@ -94,7 +96,10 @@ def unmatched(task: Task, ours: Any, algo: str = "ppo") -> list[str]:
             minibatches and size % ours.batch_size
         ),
         "Palaestra divides rewards by the root mean square of the discounted return; SB3 divides by its standard "
-        "deviation and clips at 10.": ours.normalize_reward,
+        "deviation and clips at 10.": ours.normalize_reward and not _cannot_scale_rewards(task, algo),
+        "Palaestra scales rewards; SB3's DQN fails if it does so on a Discrete observation.": (
+            ours.normalize_reward and _cannot_scale_rewards(task, algo)
+        ),
         "Palaestra's observation statistics change once a rollout; SB3's change at every step.": (
             ours.normalize_obs and "vector" in kinds
         ),
@@ -123,6 +128,10 @@ def unmatched(task: Task, ours: Any, algo: str = "ppo") -> list[str]:
         "Each side encodes images in its own way.": "image" in kinds,
     }
     return [text for text, applies in differences.items() if applies]
+
+
+def _cannot_scale_rewards(task: Task, algo: str) -> bool:
+    return algo == "dqn" and Translation(task).observation_space.shape == ()
 
 
 def _zoo_entry(task_id: str | None, algo: str) -> tuple[str, Settings]:

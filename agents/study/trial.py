@@ -57,6 +57,10 @@ class Trial:
     versions: dict[str, str] = field(default_factory=lambda: versions(*LIBRARIES))
 
     @property
+    def final_return(self) -> float:
+        return self.summary.get("exact_return", self.summary["eval_mean"])
+
+    @property
     def curve(self) -> Curve:
         rows = [(row["steps"], row["time/train_seconds"], row[EVAL_SCORE]) for row in self.history if EVAL_SCORE in row]
         return Curve(*np.array([(0, 0, self.untrained), *rows], float).T)

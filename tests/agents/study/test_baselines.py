@@ -1,23 +1,28 @@
 import inspect
+import itertools
 import math
 import subprocess
 import sys
 import tempfile
+import tomllib
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
 import pytest
-import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 
+from agents.core.catalogue import AGENTS, agent_class
 from agents.core.evaluation import evaluate
 from agents.ppo import PPOConfig
 from agents.study import trial
-from agents.study.baselines import Baseline, build_model
+from agents.study.baselines import CLASSES, POLICY_SETTINGS, Baseline, build_model
+from agents.study.counterparts import COUNTERPARTS, PPO
 from agents.study.matchup import evaluation_interval, prepare
-from agents.study.settings import DEFAULTS, matched_settings, unmatched, zoo_notes, zoo_settings
+from agents.study.settings import ZOO, default_settings, matched_settings, unmatched, zoo_notes, zoo_settings
 from agents.study.translation import Translation
 from envs.task import Task
 from runkit.errors import UserError
@@ -25,25 +30,41 @@ from runkit.loop import Plan, Trainer
 from tests.toy_envs import Echo, OneLegal
 
 TINY = {"n_envs": 2, "n_steps": 16, "batch_size": 16, "n_epochs": 1}
+DEFAULTS = PPO.defaults
+LIKE_SB3 = ("dqn", "actor_critic", "trpo", "ppo")
 
 
-def baseline(task, settings, budget, before_scoring=lambda: None):
+def baseline(task, settings, budget, before_scoring=lambda: None, algo="ppo"):
     def judge(act, seed):
         before_scoring()
         return evaluate(act, task.batch(2), 2, seed, 10)
 
-    return Baseline(build_model(task, settings, 0), task, budget, judge)
+    return Baseline(build_model(task, settings, 0, algo), task, budget, judge)
 
 
-def test_our_loop_and_evaluations_leave_sb3_with_the_weights_of_its_own_learn(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("algo", "env", "small"),
+    [
+        ("ppo", "Pendulum-v1", TINY),
+        ("actor_critic", "Pendulum-v1", {"n_envs": 2}),
+        ("trpo", "Pendulum-v1", {"n_steps": 16, "batch_size": 16, "n_critic_updates": 2, "cg_max_steps": 3}),
+        ("dqn", "Acrobot-v1", {"net_arch": [8], "target_update_interval": 20, "train_freq": 16}),  # an update a step
+        ("dqn", "MountainCar-v0", {"net_arch": [8], "learning_starts": 32, "n_envs": 2, "n_steps": 3}),
+    ],
+)
+def test_our_loop_and_evaluations_leave_sb3_with_the_weights_of_its_own_learn(algo, env, small, tmp_path, monkeypatch):
     import torch._dynamo  # which makes a folder of its own
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    task = Task("Pendulum-v1", native=False)
-    settings = zoo_settings(task) | TINY | {"norm_obs": True, "norm_reward": True, "learning_rate_schedule": "linear"}
-    alone = build_model(task, settings, 0).learn(120)
-    learner = baseline(task, settings, 120, lambda: (np.random.seed(1), torch.rand(1)))
+    task = Task(env, native=False)
+    settings = (
+        zoo_settings(task, algo) | small | {"norm_obs": True, "norm_reward": True, "learning_rate_schedule": "linear"}
+    )
+    alone = build_model(task, settings, 0, algo)
+    untrained = alone.policy.parameters_to_vector()
+    assert not np.array_equal(alone.learn(120).policy.parameters_to_vector(), untrained)
+    learner = baseline(task, settings, 120, lambda: (np.random.seed(1), torch.rand(1)), algo)
     Trainer(learner).run(Plan("", 0, 120, 32, 0, None), None, False)
     assert learner.steps == alone.num_timesteps == 128
     assert np.array_equal(learner.model.policy.parameters_to_vector(), alone.policy.parameters_to_vector())
@@ -95,6 +116,26 @@ def test_sb3_trains_and_is_scored_on_any_space(observations, actions):
     np.testing.assert_equal({key: batch[key][0] for key in batch} if isinstance(batch, dict) else batch[0], seen)
 
 
+@pytest.mark.parametrize("algo", ["dqn", "actor_critic", "trpo"])
+@pytest.mark.parametrize(
+    "observations",
+    [
+        spaces.Discrete(3, start=2),
+        spaces.MultiDiscrete([[2, 3]]),
+        spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 9, (2,), np.int64)]),
+        spaces.Box(0, 255, (40, 40), np.uint8),
+    ],
+)
+def test_the_other_baselines_take_our_settings_on_any_observation(algo, observations):
+    task = Task(lambda: Echo(observations, spaces.Discrete(3, start=-1)))
+    small = {"learning_starts": 0, "buffer_size": 64, "updates": 1, "n_step": 3} if algo == "dqn" else {}
+    ours = agent_class(algo).config_class(num_envs=2, rollout_steps=8, normalize_reward=True, **small)
+    learner = baseline(task, matched_settings(task, ours, algo), 32, algo=algo)
+    learner.step(0)
+    assert learner.metrics()["train/n_updates"] > 0
+    assert learner.score(learner.snapshot(), 0, True).lengths.tolist() == [4, 4]
+
+
 def test_what_sb3_cannot_play_is_refused_and_masks_are_declared():
     with pytest.raises(UserError, match="cannot use action masks"):
         Translation(Task(OneLegal)).notes()
@@ -106,10 +147,83 @@ def test_what_sb3_cannot_play_is_refused_and_masks_are_declared():
     assert Translation(Task("CartPole-v1")).notes() == []
 
 
-def test_the_defaults_that_we_show_are_sb3s():
-    known = inspect.signature(sb3.PPO).parameters | inspect.signature(sb3.ppo.MlpPolicy).parameters
-    for name in DEFAULTS.keys() & known.keys() - {"net_arch", "activation_fn"}:
-        assert DEFAULTS[name] == known[name].default
+@pytest.mark.parametrize("algo", LIKE_SB3)
+def test_the_defaults_that_we_show_are_sb3s(algo):
+    task, cls = Task("CartPole-v1", native=False), CLASSES[COUNTERPARTS[algo].name]
+    defaults = default_settings(task, algo)
+    known = inspect.signature(cls.policy_aliases["MlpPolicy"]).parameters | inspect.signature(cls).parameters
+    for name in defaults.keys() & known.keys() - {"net_arch", "activation_fn"}:
+        assert defaults[name] == known[name].default, name
+    assert str(build_model(task, defaults, 0, algo).policy) == str(cls("MlpPolicy", "CartPole-v1", device="cpu").policy)
+
+
+@pytest.mark.parametrize("algo", LIKE_SB3)
+def test_sb3_knows_every_name_in_the_zoo(algo):
+    name = COUNTERPARTS[algo].name
+    known = {*inspect.signature(CLASSES[name]).parameters, *POLICY_SETTINGS, *COUNTERPARTS[algo].defaults, "budget"}
+    entries = tomllib.loads(ZOO.read_text())[name.lower()]
+    assert {"CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3"} <= entries.keys()
+    assert {setting for entry in entries.values() for setting in entry} <= known
+
+
+@pytest.mark.parametrize("algo", AGENTS)
+def test_every_agent_has_a_counterpart_that_takes_its_settings(algo):
+    task, ours = Task("CartPole-v1", native=False), agent_class(algo).config_class(gamma=0.5)
+    assert build_model(task, matched_settings(task, ours, algo), 0, algo).gamma == 0.5
+    assert unmatched(task, ours, algo)
+
+
+def test_matched_dqn_trpo_and_a2c():
+    task = Task("CartPole-v1", native=False)
+
+    def matched(algo, **settings):
+        ours = agent_class(algo).config_class(**settings)
+        return build_model(task, matched_settings(task, ours, algo), 0, algo), " ".join(unmatched(task, ours, algo))
+
+    model, notes = matched("dqn", num_envs=2, rollout_steps=3, updates=5, n_step=4, double=True, dueling=False)
+    assert (model.n_envs, model.train_freq.frequency, model.gradient_steps, model.replay_buffer.n_steps) == (2, 3, 5, 4)
+    assert [word in notes for word in ("Huber", "double", "dueling")] == [True, True, False]
+    model, notes = matched("trpo", kl_limit=0.03, cg_iterations=7, backtracks=4, epochs=2, fisher_rows=10**6)
+    assert (model.target_kl, model.cg_max_steps, model.line_search_max_iter, model.n_critic_updates) == (0.03, 7, 4, 2)
+    assert "curvature" not in notes
+    assert isinstance(matched("actor_critic")[0].policy.optimizer, torch.optim.Adam)
+
+
+def test_a_longer_budget_does_not_prolong_the_zoos_exploration():
+    task = Task("CartPole-v1")
+    falls_over = [steps * zoo_settings(task, "dqn", steps)["exploration_fraction"] for steps in (5000, 50_000, 10**6)]
+    assert falls_over == pytest.approx([800, 8000, 8000])
+    assert "800 steps, not the zoo's 8,000" in zoo_notes(task, 5000, "dqn")[0]
+    assert zoo_notes(task, 50_000, "dqn") == []
+
+
+def test_each_side_can_have_its_own_budget_and_evaluations():
+    ours = {"steps": 256, "eval_every": 128, "eval_episodes": 1, "rollout_steps": 16, "compile": False}
+    matchup = prepare("CartPole-v1", budget="own", sb3_eval_every=512, **ours)
+    assert (matchup.steps, matchup.sb3_steps) == (256, 100_000)
+    assert trial.run_trial(matchup, "palaestra", 0).curve.steps.tolist() == [0, 128, 256]
+    theirs = trial.run_trial(matchup, "sb3", 0, stop_at=1)
+    assert theirs.curve.steps.tolist() == [0, 512]
+    assert theirs.history[-1]["train/learning_rate"] == pytest.approx(1e-3 * (1 - 512 / 100_000))
+
+
+def test_a_table_meets_the_optimum_or_else_a_short_run_of_dqn():
+    exact = prepare("CliffWalking-v1", "q_learning")
+    assert (exact.optimum, list(exact.sides)) == (-13, ["palaestra"])
+    with pytest.raises(UserError, match="SB3 has no Q-learning"):
+        trial.run_trial(exact, "sb3", 0)
+    binned = prepare("CartPole-v1", "sarsa", steps=10**7)
+    assert (binned.optimum, binned.baseline, binned.sb3_steps) == (None, "SB3's DQN", 50_000)
+
+
+def test_scoring_a_baseline_is_not_timed():
+    task = Task("CartPole-v1", native=False)
+    clock = itertools.count()
+    learner = baseline(task, default_settings(task, "dqn"), 40, lambda: list(itertools.islice(clock, 1000)), "dqn")
+    trainer = Trainer(learner)
+    with mock.patch("runkit.loop.time", SimpleNamespace(perf_counter=lambda: next(clock))):
+        trainer.run(Plan("", 0, 40, 4, 0, None), None, False)
+    assert trainer.train_seconds == 10  # a tick for each iteration, and none of the evaluations' thousands
 
 
 def test_zoo_settings_follow_a_task_to_its_next_version_and_say_so():
