@@ -134,6 +134,16 @@ def prepare(
             f"Palaestra's rollouts are {rollouts[0]:,} steps and SB3's {rollouts[1]:,}. Each side finishes its rollout "
             "and its update before an evaluation, and at the end of the budget."
         )
+    # The side that is evaluated more often would seem to reach a threshold sooner, so both follow the shorter budget.
+    shorter, longer = sorted((config.steps, sb3_steps if sb3 else config.steps))
+    spans = (config.steps, sb3_steps) if algo in TABULAR else (max(shorter, longer // 4),) * 2
+    every, sb3_every = (config.eval_every or evaluation_interval(span, rollouts) for span in spans)
+    every, sb3_every = 1 if algo == PLANNER else every, sb3_eval_every or sb3_every
+    if sb3 and every != sb3_every and algo != PLANNER:
+        notes.append(
+            f"Palaestra is evaluated every {every:,} steps and SB3 every {sb3_every:,}, and neither can be seen to "
+            "reach the threshold in between."
+        )
     matchup = Matchup(
         env=env,
         env_kwargs=config.env_kwargs,
@@ -142,9 +152,9 @@ def prepare(
         settings=settings,
         budget=budget,
         steps=config.steps,
-        eval_every=1 if algo == PLANNER else config.eval_every or evaluation_interval(config.steps, rollouts),
+        eval_every=every,
         sb3_steps=sb3_steps,
-        sb3_eval_every=sb3_eval_every or config.eval_every or evaluation_interval(sb3_steps, rollouts),
+        sb3_eval_every=sb3_every,
         zoo_steps=zoo_steps,
         eval_episodes=config.eval_episodes or EPISODES,
         eval_max_steps=episode_cap(plain, config.eval_max_steps),

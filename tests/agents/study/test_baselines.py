@@ -201,6 +201,8 @@ def test_each_side_can_have_its_own_budget_and_evaluations():
     ours = {"steps": 256, "eval_every": 128, "eval_episodes": 1, "rollout_steps": 16, "compile": False}
     matchup = prepare("CartPole-v1", budget="own", sb3_eval_every=512, **ours)
     assert (matchup.steps, matchup.sb3_steps) == (256, 100_000)
+    unasked = prepare("CartPole-v1", budget="own", steps=40_000, rollout_steps=32, compile=False)
+    assert (unasked.eval_every, unasked.sb3_eval_every) == (1536, 1536)  # the whole rollouts nearest 40,000 / 25
     assert trial.run_trial(matchup, "palaestra", 0).curve.steps.tolist() == [0, 128, 256]
     theirs = trial.run_trial(matchup, "sb3", 0, stop_at=1)
     assert theirs.curve.steps.tolist() == [0, 512]
