@@ -60,8 +60,8 @@ class ValueIteration(Planner[ValueIterationConfig]):
             check_bounded(self.task.name, self.model, lambda values: policy_sweep(self.model, values, NEARLY_ONE))
 
     def step(self, progress: float) -> None:
-        """Ever more sweeps, so that a long run is evaluated only a few dozen times."""
-        for _ in range(min(1 + self.steps // 4, 1000, self.config.steps - self.steps)):
+        """As many sweeps as all before, so that evaluating after each iteration costs little."""
+        for _ in range(min(max(self.steps, 1), 1024, self.config.steps - self.steps)):
             before, self.values = self.values, self.sweep(self.model, self.values, self.gamma)
             self.steps += 1
             self.converged = has_settled(before, self.values, self.config.tolerance)

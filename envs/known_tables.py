@@ -8,7 +8,6 @@ import numpy as np
 
 from envs.classic import blackjack
 from envs.tables import TransitionTable, read_table
-from runkit.errors import UserError
 
 TOY_TEXT = "gymnasium.envs.toy_text"
 FROZEN_LAKE, CLIFF_WALKING = f"{TOY_TEXT}.frozen_lake", f"{TOY_TEXT}.cliffwalking"
@@ -42,8 +41,6 @@ def known_table(env: Any, name: str) -> TransitionTable:
     if home == BLACKJACK:
         return blackjack.table(env.natural, env.sab)
     table, start = read_table(env, name), np.array(env.initial_state_distrib, float)
-    if not abs(start.sum() - 1) < 1e-6:
-        raise UserError(f"{name} has no state to start in. Does its map have an S?")
     mask = np.array([env.action_mask(state) for state in range(len(start))], bool) if home == TAXI else None
     return replace(table, start=start, mask=mask)
 

@@ -20,20 +20,23 @@ from runkit.logs import Row
 from runkit.loop import LOGGED_ROWS, Score
 from runkit.schedules import Schedule, ramp, scheduled
 from runkit.seeds import derive_seed
-from runkit.settings import Finite, Fraction
+from runkit.settings import Count, Finite, Fraction
 from runkit.storage import State
 
 LONGEST_ITERATION, LONGEST_PYTHON_ITERATION = 2**17, 2**11  # steps; a signal waits for the end of one
 AFFORDABLE = 1e8  # operations in an exact evaluation, at worst
 
+StepSize = Annotated[float, Meta(gt=0, le=1)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerConfig(AgentConfig):
-    lr: Annotated[float, Meta(gt=0, le=1)] = 0.1  # The step size at the start: how far a value moves to its target.
+    steps: Count = 500_000  # The budget in environment steps. On a compiled twin the default is 5,000,000.
+    lr: StepSize = 0.2  # The step size at the start: how far a value moves to its target.
     lr_schedule: Schedule = "cosine"  # linear and cosine fall to 0 over the budget.
     epsilon_start: Fraction = 1.0  # The chance of a random action at the start.
-    epsilon_end: Fraction = 0.01  # What it falls to, in a straight line.
-    epsilon_fraction: Fraction = 0.5  # The share of the budget over which it falls.
+    epsilon_end: Fraction = 0.05  # What it falls to, in a straight line.
+    epsilon_fraction: Fraction = 0.3  # The share of the budget over which it falls.
     initial_value: Finite = 0.0  # Of every action. One above the true values makes the agent try everything.
     # Bins for a Box observation: one count, or one for each number. Default: about 20,000 states in all.
     bins: tuple[Annotated[int, Meta(ge=1, le=LARGEST_TABLE)], ...] = ()

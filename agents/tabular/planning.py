@@ -37,7 +37,7 @@ class Model(NamedTuple):
 def has_settled(before: np.ndarray, after: np.ndarray, tolerance: float) -> bool:
     """A faraway reward may be tiny when it reaches a state, but that state's policy hangs on it."""
     spreading = np.count_nonzero(after) > np.count_nonzero(before)
-    return not spreading and np.abs(after - before).max() <= tolerance * np.abs(after).max()
+    return bool(not spreading and np.abs(after - before).max() <= tolerance * np.abs(after).max())
 
 
 def check_bounded(name: str, model: Model, improve: Callable[[np.ndarray], np.ndarray]) -> None:

@@ -14,7 +14,7 @@ from envs.task import Task
 from runkit.errors import UserError
 from runkit.jit import inlined, kernel
 
-LARGEST_TABLE = 2**25  # values
+LARGEST_TABLE, MOST_ACTIONS = 2**25, 2**16  # values, and columns
 USUAL_STATES, FEWEST_BINS, MOST_BINS = 20_000, 3, 32  # what the default number of bins aims at
 PLAUSIBLE_WIDTH = 100  # bounds further apart, and as many times wider than what random play meets, mean "unbounded"
 RANDOM_STEPS, OUTLIERS = 4000, 0.005
@@ -66,6 +66,9 @@ def _fill_states(numbers: ndarray, axes: ndarray, states: ndarray) -> None:
 def check_spaces(task: Task) -> None:
     if not task.actions.sizes:
         raise UserError(f"A table needs discrete actions, and {task.name}'s are continuous. Use agents.ppo.")
+    if (count := math.prod(task.actions.sizes)) > MOST_ACTIONS:
+        many = f"{count:,}" if count < 1e12 else "over 1e12"
+        raise UserError(f"A table takes up to {MOST_ACTIONS:,} actions, and {task.name} has {many}. Use agents.ppo.")
     if any(part.kind == "image" for part in task.observations.parts):
         raise UserError(f"A table cannot tell images apart, and {task.name} shows one. Use agents.dqn or agents.ppo.")
 
