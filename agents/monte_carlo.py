@@ -22,7 +22,7 @@ MOST_REMEMBERED = 2**26  # steps, over all environments
 
 @dataclass(frozen=True, kw_only=True)
 class MonteCarloConfig(LearnerConfig):
-    lr: StepSize = 0.05  # The step size at the start. Returns are noisy, so it is small.
+    lr: StepSize = 0.1  # The step size at the start. Returns are noisy, so it is small.
     horizon: Count = 1000  # A longer episode is learned from in pieces of this many steps.
 
 

@@ -4,13 +4,20 @@ It is SARSA with one change: the target takes the best next action, whichever on
 each update a sample of value iteration's, so exploring costs reward but does not bend the values (Watkins, 1989).
 """
 
+from dataclasses import dataclass
+
 from numpy import ndarray
 
 from agents.core.command import main
-from agents.tabular.agent import LearnerConfig, TabularLearner
+from agents.tabular.agent import LearnerConfig, StepSize, TabularLearner
 from agents.tabular.loop import Transition, move_towards
 from agents.tabular.policy import best_value
 from runkit.jit import inlined
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLearningConfig(LearnerConfig):
+    lr: StepSize = 0.5  # The step size at the start. Exploring adds no noise to the targets, so it can be large.
 
 
 @inlined
@@ -25,9 +32,9 @@ def update(q: ndarray, step: Transition, lr: float, gamma: float, memory: tuple[
     move_towards(q, step.state, step.action, q_learning_target(q, step, gamma), lr)
 
 
-class QLearning(TabularLearner[LearnerConfig]):
+class QLearning(TabularLearner[QLearningConfig]):
     name = "q_learning"
-    config_class = LearnerConfig
+    config_class = QLearningConfig
     update = update
 
 

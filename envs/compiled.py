@@ -36,7 +36,7 @@ def uniform(rng: ndarray, low: float, high: float) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     bits ^= bits >> np.uint64(31)
-    return low + (high - low) * (bits >> np.uint64(11)) * 2.0**-53
+    return low + (high - low) * ((bits >> np.uint64(11)) * 2.0**-53)
 
 
 @kernel

@@ -34,6 +34,8 @@ def draw_learning_curve(path: Path, title: str, history: list[Row], curves: dict
     axes = figure.add_axes((0.12, 0.13, 0.85, 0.78))
     for (tag, label), colour in zip(curves.items(), (BLUE, GREY, ORANGE), strict=False):
         rows = [row for row in history if tag in row]
+        if not rows:
+            continue
         marker = "o" if len(rows) < 50 else ""
         axes.plot(
             [row["steps"] for row in rows], [row[tag] for row in rows], marker=marker, ms=3, c=colour, label=label
@@ -41,5 +43,6 @@ def draw_learning_curve(path: Path, title: str, history: list[Row], curves: dict
     style(axes, "steps", ylabel)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_title(title, parse_math=False)
-    axes.legend(loc="lower right", frameon=False)
+    if axes.lines:
+        axes.legend(loc="lower right", frameon=False)
     save(figure, path)

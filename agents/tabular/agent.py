@@ -36,7 +36,7 @@ class LearnerConfig(AgentConfig):
     lr_schedule: Schedule = "cosine"  # linear and cosine fall to 0 over the budget.
     epsilon_start: Fraction = 1.0  # The chance of a random action at the start.
     epsilon_end: Fraction = 0.05  # What it falls to, in a straight line.
-    epsilon_fraction: Fraction = 0.3  # The share of the budget over which it falls.
+    epsilon_fraction: Fraction = 0.8  # The share of the budget over which it falls.
     initial_value: Finite = 0.0  # Of every action. One above the true values makes the agent try everything.
     # Bins for a Box observation: one count, or one for each number. Default: about 20,000 states in all.
     bins: tuple[Annotated[int, Meta(ge=1, le=LARGEST_TABLE)], ...] = ()
