@@ -36,15 +36,15 @@ class DQNConfig(DeepConfig):
     rollout_steps: Count = 4  # Steps in each environment in an iteration.
     updates: Count = 8  # Gradient steps in an iteration.
     batch_size: Annotated[int, Meta(ge=1, le=65_536)] = 64  # Steps in a minibatch.
-    buffer_size: Count = 200_000  # Frames kept for replay.
+    buffer_size: Count = 100_000  # Frames kept for replay.
     learning_starts: Natural = 1000  # Steps of random play before the first update.
-    target_every: Count = 500  # Environment steps between copies of the network into its target.
+    target_every: Count = 256  # Environment steps between copies of the network into its target.
     epsilon_start: Fraction = 1.0  # The share of random actions at the start.
     epsilon_end: Fraction = 0.05  # And after it has fallen.
     epsilon_fraction: Fraction = 0.2  # The share of the budget over which it falls.
     double: bool = True  # The network chooses the next action, and its target values it.
     dueling: bool = True  # Learn Q as a state's value plus each action's advantage.
-    n_step: Annotated[int, Meta(ge=1, le=1000)] = 3  # Real rewards in a target, before the network's guess.
+    n_step: Annotated[int, Meta(ge=1, le=1000)] = 1  # Real rewards in a target. More learn faster, with a bias.
     prioritised: bool = False  # Replay a step more often the larger its error.
     priority_alpha: Fraction = 0.6  # A priority is the error to this power.
     priority_beta: Fraction = 0.4  # How much of the resulting bias is undone at the start; it rises to 1.
@@ -137,8 +137,7 @@ class DQN(Agent[DQNConfig]):
                 f"{task.actions.space}. Try python -m agents.ppo, or trpo, actor_critic or reinforce."
             )
         frame = sum(part.nbytes for part in task.observations.zeros(1)) // task.frame_stack
-        chosen: dict[str, Any] = {"num_envs": 8, "rollout_steps": 4, "updates": 8, "steps": 200_000}
-        chosen |= {"activation": "relu", "max_grad_norm": 10.0, "hidden": (128, 128)}
+        chosen: dict[str, Any] = {"num_envs": 8, "rollout_steps": 4, "updates": 8, "max_grad_norm": 10.0}
         chosen["buffer_size"] = min(DQNConfig.buffer_size, USUAL_BUFFER_BYTES // frame)
         if has_images(task):
             chosen |= {"lr": 2.5e-4, "batch_size": 32, "updates": 4, "hidden": (), "target_every": 2000}

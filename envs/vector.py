@@ -71,7 +71,8 @@ class VectorBatch(CheckedBatch):
         obs, info = self.env.reset(seed=seeds if self._standard else seeds[0])
         masks = self._masks(info)
         self._begin(masked=masks[0] is not None)
-        self._out.terminated[:] = self._out.truncated[:] = False
+        if not isinstance(self._base, AsyncVectorEnv):  # whose workers still owe a filler; see `_resets_by_mask`
+            self._out.terminated[:] = self._out.truncated[:] = False
         return self._store(obs, masks, any_ended=False)
 
     def step(self, actions: np.ndarray) -> Step:

@@ -53,6 +53,10 @@ class Policy(NeuralPolicy):
         action, parameters = action[0].numpy(force=True), distribution.parameters[0].numpy(force=True)
         return Decision(action, parameters, self.mask_in(inputs), float(value * self.value_scale))
 
+    @torch.no_grad()
+    def state_values(self, inputs: Inputs) -> np.ndarray:
+        return (self(*self.tensors(*inputs))[1] * self.value_scale).numpy(force=True)
+
     def _distribution(self, features: Tensor, mask: Tensor | None) -> Distribution:
         outputs = self.actor(features)
         return self.head(outputs) if mask is None else self.head(outputs, mask)

@@ -64,3 +64,7 @@ class QPolicy(NeuralPolicy):
         with torch.no_grad(), using_threads(1):
             values = self(*self.tensors(*inputs[: len(self.encoder)]))[0].numpy(force=True)
             return Decision.from_values(self.choose(inputs, rng)[0], values, self.mask_in(inputs))
+
+    @torch.no_grad()
+    def state_values(self, inputs: Inputs) -> np.ndarray:
+        return self(*self.tensors(*inputs)).amax(-1).numpy(force=True)

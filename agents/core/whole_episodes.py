@@ -40,11 +40,12 @@ class WholeEpisodes(Collector):
         steps = int(np.count_nonzero(self.real[:longest]))
         cuts = np.flatnonzero(self.truncated[:longest])  # in the order of `finals`
         for i, length in enumerate(lengths.tolist()):
-            inputs = tuple(part[: length + 1, i].copy() for part in self.inputs)
+            start = int(not self.real[0, i])  # a vector environment may begin with a filler
+            inputs = tuple(part[start : length + 1, i].copy() for part in self.inputs)
             if finals and self.truncated[length - 1, i]:
                 for part, final in zip(inputs, finals, strict=True):
                     part[-1] = final[cuts.searchsorted((length - 1) * len(lengths) + i)]
-            actions, rewards = self.actions[:length, i].copy(), self.rewards[:length, i].copy()
+            actions, rewards = self.actions[start:length, i].copy(), self.rewards[start:length, i].copy()
             episodes.append(Episode(inputs, actions, rewards, bool(self.terminated[length - 1, i])))
             for array in (self.rewards, self.terminated, self.truncated):  # so that the statistics leave them out
                 array[length:longest, i] = 0

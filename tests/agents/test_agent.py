@@ -2,41 +2,21 @@
 
 import csv
 import json
-import random
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-import agents
 from agents.core.resolving import presets_of
 from agents.ppo import PPO
 from runkit.errors import UserError
 from runkit.settings import read_settings
-from tests.agents.helpers import Match, python, small, stored, weights
-from tests.toy_envs import Counter, Echo, Faulty
-
-
-def counters(*lengths):
-    def make(length):
-        env = Counter(length)
-        env.observation_space = spaces.Box(0, 100, (1,))
-        return env
-
-    return [partial(make, length) for length in lengths]
-
-
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1"])
-def test_the_seed_alone_decides_the_weights(env):
-    first = weights(small(env, seed=3).learn(256))
-    torch.rand(5), np.random.rand(5), random.random()
-    np.testing.assert_equal(weights(small(env, seed=3, eval_every=32, eval_episodes=3).learn(256)), first)
-    assert not np.array_equal(weights(small(env, seed=4).learn(256))["actor.0.weight"], first["actor.0.weight"])
+from tests.agents.helpers import counters, small, stored, weights
+from tests.toy_envs import Counter, Echo
 
 
 def test_the_users_generator_and_threads_are_left_alone():
@@ -49,21 +29,6 @@ def test_the_users_generator_and_threads_are_left_alone():
 def test_neighbouring_seeds_start_apart(native):
     starts = [small("CartPole-v1", native=native, seed=seed, num_envs=4).rollout.last.obs[0] for seed in (0, 1)]
     assert len(np.unique(np.concatenate(starts), axis=0)) == 8
-
-
-def test_a_reused_array_and_workers_change_nothing():
-    expected = weights(small(Counter).learn(64))
-    np.testing.assert_equal(weights(small(partial(Counter, reuse=True)).learn(64)), expected)
-    agent = small(Counter, workers=2).learn(64)
-    agent.close()
-    np.testing.assert_equal(weights(agent), expected)
-
-
-def test_every_autoreset_mode_learns_the_same():
-    learned = [small(SyncVectorEnv(counters(3, 5), autoreset_mode=mode)).learn(64) for mode in AutoresetMode]
-    for agent in learned:
-        assert agent.steps == 64
-        np.testing.assert_equal(weights(agent), weights(learned[0]))
 
 
 def test_filler_steps_are_neither_learned_from_nor_counted():
@@ -84,16 +49,6 @@ def test_a_ready_made_environment_learns_in_two_sittings(make):
     assert agent.summary["eval_mean"] > 60  # random play gets 22
     with pytest.raises(UserError, match="eval_env"):
         PPO(make(), stop_at=100)
-
-
-def test_evaluation_is_unbiased_and_unscaled():
-    agent = small(SyncVectorEnv(counters(1, 100)), normalize_reward=True, eval_episodes=10).learn(32)
-    assert agent.summary["eval_mean"] == 50.5
-
-
-def test_evaluation_stops_at_a_cap():
-    summary = small("CliffWalking-v1").learn(1).summary
-    assert summary["eval_capped"] == 2 and summary["eval_mean"] <= -10_000
 
 
 def test_the_best_policy_is_kept_and_scored_on_fresh_seeds(tmp_path):
@@ -166,44 +121,6 @@ def test_another_run_is_never_overwritten_and_nothing_is_lost(tmp_path):
         second.save(tmp_path / "run")
     np.testing.assert_equal(stored(tmp_path / "run"), before)
     np.testing.assert_equal(stored(tmp_path / "run-2")[1]["weights"], weights(second))
-
-
-def test_the_normaliser_is_saved_and_frozen(tmp_path):
-    shown = np.float32([[1000.0], [1000.5]])
-    agent = small(partial(Match, spaces.Box(0, 2000, (1,)), shown, spaces.Box(-1, 1, (1,))), eval_every=32).learn(320)
-    assert agent.policy.encoder[0].normaliser.seen == 320
-    script = f"import agents; print(agents.load('.').predict({shown.tolist()}, deterministic=True)[0].tolist())"
-    answer = python("-c", script, cwd=agent.save(tmp_path))
-    assert json.loads(answer.stdout) == agent.predict(shown, deterministic=True)[0].tolist()
-
-
-def test_loading_imports_nothing_that_the_run_names(tmp_path, monkeypatch):
-    folder = small("CartPole-v1").learn(32).save(tmp_path)
-    (folder / "planted.py").write_text("raise SystemExit('imported')")
-    monkeypatch.syspath_prepend(folder)
-    config = json.loads((folder / "config.json").read_text())
-    for entry, message in [("planted:Env", "inside the run"), ("os:getcwd", "neither a registered id")]:
-        config["settings"]["env"] = entry
-        (folder / "config.json").write_text(json.dumps(config))
-        assert agents.load(folder).predict(np.zeros(4))[0] in (0, 1)
-        with pytest.raises(UserError, match=message):
-            PPO(resume=folder)
-
-
-@pytest.mark.parametrize("name", ["config.json", "policy.safetensors", "checkpoint.safetensors"])
-def test_a_half_written_file_is_named(tmp_path, name):
-    path = small("CartPole-v1").learn(32).save(tmp_path) / name
-    path.write_bytes(path.read_bytes()[:300])
-    with pytest.raises(UserError, match=name):
-        agents.load(tmp_path), PPO(resume=tmp_path)
-
-
-@pytest.mark.parametrize("fault", ["nan", "shape"])
-def test_a_fault_in_the_environment_leaves_the_last_checkpoint(tmp_path, fault):
-    with pytest.raises(UserError, match=r"Faulty.*step 1,234.*observation"):
-        small(partial(Faulty, fault), num_envs=1, out=tmp_path, checkpoint_every=400).learn(2000)
-    assert PPO(Echo, resume=tmp_path).steps == 1200
-    assert agents.load(tmp_path).predict(np.zeros(2))[0] in (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -12,43 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from agents.ppo import PPO
 from runkit.errors import UserError
-from runkit.storage import read_state
-from tests.agents.helpers import python, small, start, stored
+from tests.agents.helpers import python, small, start, stored, untimed
 from tests.toy_envs import Echo, Faulty
-
-
-def interrupt_after(agent, iterations):
-    step = agent.step
-
-    def counted(progress):
-        nonlocal iterations
-        iterations -= 1
-        if iterations == 0:
-            os.kill(os.getpid(), signal.SIGINT)
-        step(progress)
-
-    agent.step = counted
-    with pytest.raises(KeyboardInterrupt):
-        agent.learn()
-
-
-def untimed(folder):
-    history = read_state(folder / "checkpoint.safetensors")["history"]
-    return [{tag: value for tag, value in row.items() if not tag.startswith("time/")} for row in history]
-
-
-@pytest.mark.parametrize(("env", "objective"), [("Pendulum-v1", "penalty"), ("CartPole-v1", "clip")])
-def test_five_interruptions_change_nothing(tmp_path, env, objective):
-    settings = {"steps": 1280, "objective": objective, "eval_every": 100, "lr_schedule": "cosine"}
-    small(env, out=tmp_path / "whole", **settings).learn()
-    agent = small(env, out=tmp_path / "broken", **settings)
-    for cycle in range(1, 6):
-        interrupt_after(agent, 7)
-        agent = PPO(resume=tmp_path / "broken")
-        assert agent.steps == cycle * 7 * 32
-    agent.learn()
-    np.testing.assert_equal(stored(tmp_path / "broken"), stored(tmp_path / "whole"))
-    assert untimed(tmp_path / "broken") == untimed(tmp_path / "whole")
 
 
 @pytest.fixture(scope="module")
