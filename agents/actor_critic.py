@@ -50,9 +50,7 @@ class ActorCritic(Agent[ActorCriticConfig]):
         config = self.config
         self.policy, hardware = make_policy(self.task, config, config.num_envs * config.rollout_steps)
         self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm)
-        self.rollout = Rollout(
-            self.envs, self.policy, hardware, config.rollout_steps, config.normalize_reward, config.seed
-        )
+        self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.captured_update = hardware.capture(self.update, np.arange(self.rollout.size), 0.0)
         self.losses = np.zeros(len(LOSSES))
 

@@ -7,6 +7,7 @@ only now and then (Mnih et al., 2015). Four later ideas are options: double, due
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -66,26 +67,18 @@ class DQN(Agent[DQNConfig]):
     policy: QPolicy
 
     def build(self) -> None:
-        config, task = self.config, self.task
+        config, task, batch_size = self.config, self.task, self.config.batch_size
         shape = QArchitecture(
             config.hidden, config.activation, config.normalize_obs, config.dueling, config.epsilon_end
         )
-        self.policy, hardware = placed(
-            lambda: QPolicy(task.observations, task.actions, shape), config, config.batch_size
-        )
+        self.policy, hardware = placed(partial(QPolicy, task.observations, task.actions, shape), config, batch_size)
         self.target = copy.deepcopy(self.policy).requires_grad_(False)
         self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm)
-        self.collector = Collector(
-            self.envs, self.policy, hardware, config.rollout_steps, config.normalize_reward, config.seed
-        )
+        self.collector = Collector(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.normalise = self.policy.encoder.observer(hardware, [rows_of(part[:-1]) for part in self.collector.inputs])
-        self.replay = Replay(
-            self.collector, config.buffer_size, task.frame_stack, config.prioritised, config.batch_size
-        )
+        self.replay = Replay(self.collector, config.buffer_size, task.frame_stack, config.prioritised, batch_size)
 
-        numbers = np.zeros((3, config.batch_size), np.float32)
-        inputs = [np.repeat(part[0, :1], config.batch_size, 0) for part in self.collector.inputs]
-        action = np.zeros((config.batch_size, 1), np.int64)
+        numbers, (action, *inputs) = np.zeros((3, batch_size), np.float32), self.collector.example(batch_size)
         self.captured_update = hardware.capture(self.update, 0.0, action, *numbers, *inputs, *inputs)
         self.captured_sync = hardware.capture(self.sync)
         self.errors = numbers[0]

@@ -3,7 +3,6 @@
 Runs that differ only by seed become a median with a band, and each task has a panel of its own.
 """
 
-import io
 import itertools
 import math
 import sys
@@ -23,8 +22,8 @@ from agents.study.counterparts import PLANNER
 from agents.study.records import Record, find, labelled, split
 from runkit import cli
 from runkit.errors import UserError
+from runkit.figures import save
 from runkit.loop import EVAL_SCORE, TRAIN_SCORE
-from runkit.storage import write_atomically
 
 FORMATS = (".png", ".svg", ".pdf")
 SECONDS = "time/train_seconds"
@@ -50,9 +49,7 @@ def plot(config: PlotConfig) -> Path:
     path = Path(config.out).expanduser() if config.out else _unused_path()
     if path.suffix.lower() not in FORMATS:
         raise UserError(f"--out must be a file that ends in {', '.join(FORMATS)}, and {path} does not.")
-    image = io.BytesIO()
-    draw(config).savefig(image, format=path.suffix[1:].lower())
-    write_atomically(path, image.getvalue())
+    save(draw(config), path)
     return path
 
 

@@ -69,9 +69,7 @@ class PPO(Agent[PPOConfig]):
         config = self.config
         self.policy, hardware = make_policy(self.task, config, config.batch_size)
         self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm)
-        self.rollout = Rollout(
-            self.envs, self.policy, hardware, config.rollout_steps, config.normalize_reward, config.seed
-        )
+        self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.batch_size = min(config.batch_size, self.rollout.size)
         self.beta = config.kl_weight
         self.totals = torch.zeros(len(LOSSES) + 1, device=hardware.device)  # and the number of updates

@@ -17,7 +17,7 @@ from agents.core.agent import Agent
 from agents.core.command import main
 from agents.core.critic import Critic
 from agents.core.deep import PolicyGradientConfig, has_images, make_policy
-from agents.core.evaluation import episode_cap
+from agents.core.evaluation import DEFAULT_CAP, episode_cap
 from agents.core.policy import Policy
 from agents.core.returns import discounted_returns
 from agents.core.whole_episodes import Episode, WholeEpisodes
@@ -32,9 +32,10 @@ from runkit.settings import Count
 @dataclass(frozen=True, kw_only=True)
 class REINFORCEConfig(PolicyGradientConfig):
     episodes: Annotated[int, Meta(ge=1, le=65_536)] = 4  # In an update, rounded up to a multiple of --num-envs.
+    horizon: Count = DEFAULT_CAP  # A longer episode is learned from in pieces. Default: the time limit, if any.
     baseline: Literal["none", "mean", "value"] = "value"  # 0, the last update's mean return, or a critic's V(s).
     discount_weight: bool = False  # Weigh step t by gamma^t, as the gradient of the discounted return strictly does.
-    epochs: Count = 1  # The critic's passes over the episodes.
+    epochs: Count = 3  # The critic's passes over the episodes.
     batch_size: Count = 64  # Steps in the critic's minibatch.
 
 
@@ -55,17 +56,16 @@ class REINFORCE(Agent[REINFORCEConfig]):
     policy: Policy
 
     def build(self) -> None:
-        config, cap = self.config, episode_cap(self.task, None)
+        config = self.config
         self.policy, hardware = make_policy(self.task, config, config.batch_size)
         self.hardware, self.mean_return = hardware, 0.0
         self.adam = Descent(self.policy.acting_part(), config.max_grad_norm)
         self.critic = Critic(self.policy, hardware, config.batch_size, config.max_grad_norm)
-        self.collector = WholeEpisodes(self.envs, self.policy, hardware, cap, config.normalize_reward, config.seed)
+        self.collector = WholeEpisodes(self.envs, self.policy, hardware, config, config.horizon)
 
-        self.chunk = min(config.batch_size, cap)
+        self.chunk = min(config.batch_size, config.horizon)
         number = np.zeros(self.chunk, np.float32)
-        examples = (np.repeat(part[0, :1], self.chunk, 0) for part in (self.collector.actions, *self.collector.inputs))
-        self.captured_gradient = hardware.capture(self.gradient, number, number, *examples)
+        self.captured_gradient = hardware.capture(self.gradient, number, number, *self.collector.example(self.chunk))
         self.captured_descend = hardware.capture(self.adam.descend, self.adam.weights.vector.numpy(force=True), 0.0)
         discounted_returns(np.zeros(0), 1.0, 0.0)  # loads the kernel
 
@@ -108,8 +108,9 @@ class REINFORCE(Agent[REINFORCEConfig]):
 
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        chosen: dict[str, Any] = {"num_envs": 1, "lr": 2.5e-4 if has_images(task) else 3e-3}
-        chosen |= {"entropy_weight": 0.002} if task.actions.sizes else {"log_std_init": -0.5}
+        chosen: dict[str, Any] = {"num_envs": 1, "horizon": episode_cap(task, None)}
+        chosen |= {"lr": 2.5e-4, "epochs": 1} if has_images(task) else {}
+        chosen |= {"entropy_weight": 0.01} if task.actions.sizes else {"log_std_init": -0.5}
         chosen |= preset
         chosen["num_envs"] = min(chosen["num_envs"], given.get("episodes", math.inf))
         return chosen

@@ -9,6 +9,7 @@ that divergence is s F s / 2 for a step s, with F the Fisher matrix, so the best
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -80,9 +81,7 @@ class TRPO(Agent[TRPOConfig]):
         self.policy, hardware = make_policy(self.task, config, size)
         self.hardware, self.weights = hardware, Weights(self.policy.acting_part())
         self.critic = Critic(self.policy, hardware, min(config.batch_size, size), config.max_grad_norm)
-        self.rollout = Rollout(
-            self.envs, self.policy, hardware, config.rollout_steps, config.normalize_reward, config.seed
-        )
+        self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
         rows, vector = np.arange(size), self.weights.vector.numpy(force=True)
         self.captured_gradient = hardware.capture(self.gradient, rows)
         self.captured_product = hardware.capture(self.fisher_product, rows[: config.fisher_rows], vector)
@@ -94,15 +93,9 @@ class TRPO(Agent[TRPOConfig]):
 
         self.accepted, self.gain, self.kl = False, 0.0, 0.0
         for rows in rollout.minibatches(rollout.size, epochs=1):  # the whole rollout, once
-            sample = rollout.rng.permutation(rows)[: config.fisher_rows]
             gradient = self.captured_gradient(rows)[0].astype(np.float64)
-            step = natural_step(
-                lambda v, sample=sample: self.captured_product(sample, v)[0] + config.cg_damping * v,
-                gradient,
-                config.kl_limit,
-                config.cg_iterations,
-            )
-            self.line_search(rows, step)
+            product = partial(self.damped_product, rollout.rng.permutation(rows)[: config.fisher_rows])
+            self.line_search(rows, natural_step(product, gradient, config.kl_limit, config.cg_iterations))
 
         self.lr = scheduled(config.lr, config.lr_schedule, progress)
         inputs, real = tuple(map(rows_of, rollout.inputs)), np.flatnonzero(rollout.real)
@@ -136,6 +129,10 @@ class TRPO(Agent[TRPOConfig]):
         """F v, without F: F is the divergence's second derivative, so F v is the gradient of (its gradient . v)."""
         slope = self.weights.gradient(self.gain_and_kl(rows)[1], create_graph=True)
         return (self.weights.gradient((slope * v).sum()),)
+
+    def damped_product(self, rows: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Damping keeps the step short in directions that these rows say little about."""
+        return self.captured_product(rows, v)[0] + self.config.cg_damping * v
 
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

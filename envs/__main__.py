@@ -15,12 +15,15 @@ from runkit.cli import list_commands
 
 def listing() -> str:
     families = defaultdict(list)
+    twins = [*TWINS, *(spec.id for spec in gym.registry.values() if family(spec) == "toy_text")]
     for spec in gym.registry.values():
-        if spec.id not in TWINS and (name := family(spec)):
+        if spec.id not in twins and (name := family(spec)):
             families[name].append(spec.id)
-    sections = [_section("With a compiled twin, used unless you pass --no-native", list(TWINS))]
+    sections = [_section("With a compiled twin, used unless you pass --no-native", twins)]
     own_map = """--env-kwargs '{"map": "maze.txt"}'"""
-    sections.append(_section(f"Grid worlds, which also take a map of your own with {own_map}", list(gridworld.IDS)))
+    sections.append(
+        _section(f"Grid worlds, compiled too, which also take a map of your own with {own_map}", list(gridworld.IDS))
+    )
     for name in sorted(families, key=lambda name: name in EXTRAS):
         title = f"Gymnasium, {name.replace('_', ' ')}"
         if name in EXTRAS:

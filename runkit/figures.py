@@ -22,11 +22,13 @@ def style(axes: "Axes", xlabel: str, ylabel: str) -> None:
 
 def save(figure: "Figure", path: Path) -> None:
     image = io.BytesIO()
-    figure.savefig(image, format="png")
+    figure.savefig(image, format=path.suffix[1:].lower())
     write_atomically(path, image.getvalue())
 
 
-def draw_learning_curve(path: Path, title: str, history: list[Row], curves: dict[str, str], ylabel: str) -> None:
+def draw_learning_curve(
+    path: Path, title: str, history: list[Row], curves: dict[str, str], xlabel: str, ylabel: str
+) -> None:
     """`curves` maps tags to their labels."""
     from matplotlib.figure import Figure
 
@@ -40,7 +42,7 @@ def draw_learning_curve(path: Path, title: str, history: list[Row], curves: dict
         axes.plot(
             [row["steps"] for row in rows], [row[tag] for row in rows], marker=marker, ms=3, c=colour, label=label
         )
-    style(axes, "steps", ylabel)
+    style(axes, xlabel, ylabel)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_title(title, parse_math=False)
     if axes.lines:

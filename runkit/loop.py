@@ -42,6 +42,8 @@ class Score(Protocol):
 
 
 class Learner(Protocol):
+    """One that solves for an answer also has `converged`, which ends the run. Its latest snapshot is the one kept."""
+
     steps: int
 
     def step(self, progress: float) -> None:
@@ -75,6 +77,7 @@ class Plan:
     stop_at: float | None
     thrifty: bool = False  # skip evaluations that would take more steps than the training between them
     conditions: str = ""  # scores are comparable while this stays the same
+    unit: str = "steps"  # what the budget counts
 
 
 @dataclass
@@ -92,7 +95,7 @@ class Trainer:
 
     def run(self, plan: Plan, folder: Path | None, verbose: bool, show: Show | None = None) -> None:
         """Train until the plan is met or a signal arrives, and keep `folder` up to date."""
-        with signals.deferred(), progress(self.learner.steps, plan.steps, verbose) as report:
+        with signals.deferred(), progress(self.learner.steps, plan.steps, plan.unit, verbose) as report:
             with suppress(signals.Abandoned):
                 self._iterate(plan, folder, report, show)
             self._save("interrupted", folder)  # before the final evaluation, which may be long or fail
@@ -114,6 +117,10 @@ class Trainer:
         self._write_results(folder)
         EventLog(folder, self.history)
         self._draw(folder, plan)
+
+    @property
+    def converged(self) -> bool | None:
+        return getattr(self.learner, "converged", None)
 
     def reached(self, score: float | None) -> bool:
         return score is not None and self.best is not None and self.best["score"] >= score
@@ -140,19 +147,19 @@ class Trainer:
             self.history.append(row)
             if events:
                 events.add([row])
-            report(learner.steps, self._describe(row), EVAL_SCORE in row)
+            report(learner.steps, self._describe(row, plan.unit), EVAL_SCORE in row)
 
         if self.best and self.best["conditions"] != plan.conditions:
             self.best |= {"score": self._score(self.kept(), plan).mean, "conditions": plan.conditions}
         while True:
             signals.give_way()
             if self.unevaluated:
-                report(learner.steps, self._describe(self.unevaluated) + "  evaluating", False)
+                report(learner.steps, self._describe(self.unevaluated, plan.unit) + "  evaluating", False)
                 log(self.unevaluated | self._evaluate(plan))
                 self.unevaluated = None
                 if show:
                     show(learner.steps, signals.pending)
-            if learner.steps >= plan.steps or self.reached(plan.stop_at):
+            if learner.steps >= plan.steps or self.converged or self.reached(plan.stop_at):
                 return
 
             before, started = learner.steps, time.perf_counter()
@@ -160,7 +167,8 @@ class Trainer:
             now = time.perf_counter()
             self.train_seconds += now - started
 
-            last, due = learner.steps >= plan.steps, _crossed(plan.eval_every, before, learner.steps)
+            last = learner.steps >= plan.steps or self.converged
+            due = _crossed(plan.eval_every, before, learner.steps)
             if last or due or _crossed(log_every, before, learner.steps):
                 row, shown = self._row(), now
                 # While no episode has ended, an evaluation would run to its cap.
@@ -170,7 +178,7 @@ class Trainer:
                 else:
                     log(row)
             elif now - shown > SECONDS_BETWEEN_REPORTS:
-                report(learner.steps, self._describe(self._row()), False)
+                report(learner.steps, self._describe(self._row(), plan.unit), False)
                 shown = now
 
             every = plan.checkpoint_every
@@ -190,7 +198,7 @@ class Trainer:
         snapshot, steps = self.learner.snapshot(), self.learner.steps
         score = self._score(snapshot, plan)
         self.paid_off_at = steps + score.steps
-        if self.best is None or score.mean >= self.best["score"]:
+        if self.best is None or score.mean >= self.best["score"] or self.converged is not None:
             self.best = {"snapshot": snapshot, "steps": steps, "score": score.mean, "conditions": plan.conditions}
         return score.metrics()
 
@@ -199,6 +207,8 @@ class Trainer:
         self.summary = {"status": status, "steps": steps, "train_seconds": self.train_seconds}
         self.summary["policy_steps"] = self.best["steps"] if self.best else steps
         self.summary |= {"eval_mean": None, "eval_std": None, "eval_episodes": 0}
+        if self.converged is not None:
+            self.summary["converged"] = self.converged
         if folder:
             self.write_checkpoint(folder)
             self._write_results(folder)
@@ -210,13 +220,13 @@ class Trainer:
 
     def _draw(self, folder: Path, plan: Plan) -> None:
         curves = {EVAL_SCORE: "evaluation", TRAIN_SCORE: "training, last 100 episodes"}
-        draw_learning_curve(folder / runs.CURVE, plan.title, self.history, curves, "mean return")
+        draw_learning_curve(folder / runs.CURVE, plan.title, self.history, curves, plan.unit, "mean return")
 
-    def _describe(self, row: Row) -> str:
+    def _describe(self, row: Row, unit: str) -> str:
         evaluated = next((past for past in reversed(self.history) if EVAL_SCORE in past), {})
         scores = {"train": row.get(TRAIN_SCORE), "eval": evaluated.get(EVAL_SCORE)}
         shown = [f"{name} {value:.5g}" for name, value in scores.items() if value is not None]
-        return "  ".join([*shown, f"{row['time/fps']:,.0f} steps/s"])
+        return "  ".join([*shown, f"{row['time/fps']:,.0f} {unit}/s"])
 
 
 def _crossed(every: int, before: int, after: int) -> bool:

@@ -13,7 +13,7 @@ SECONDS_BETWEEN_LINES = 10
 
 
 @contextmanager
-def progress(done: int, total: int, visible: bool) -> Iterator[Report]:
+def progress(done: int, total: int, unit: str, visible: bool) -> Iterator[Report]:
     if not visible:
         yield lambda steps, text, notable: None
     elif sys.stdout.isatty():
@@ -36,6 +36,6 @@ def progress(done: int, total: int, visible: bool) -> Iterator[Report]:
             if notable or time.monotonic() - printed > SECONDS_BETWEEN_LINES:
                 printed = time.monotonic()
                 with suppress(OSError):  # that nobody reads the log any more is no reason to lose the run
-                    print(f"{steps:>{len(f'{total:,}')},}/{total:,} steps  {text}", flush=True)
+                    print(f"{steps:>{len(f'{total:,}')},}/{total:,} {unit}  {text}", flush=True)
 
         yield line

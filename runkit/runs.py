@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import platform
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from typing import Any
 import filelock
 
 from runkit.errors import UserError
-from runkit.storage import read_json, write_json
+from runkit.storage import PARTIAL, read_json, write_json
 
 FORMAT_VERSION = 1
 ROOT = Path("runs")
@@ -63,8 +64,8 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise UserError(f"Cannot write to the folder {folder}: {error.strerror}.") from None
     try:
-        for abandoned in folder.glob(".*.partial"):  # by a process that was killed as it wrote
-            abandoned.unlink()
+        for abandoned in folder.glob(f".*{PARTIAL}"):  # by a process that was killed as it wrote
+            shutil.rmtree(abandoned) if abandoned.is_dir() else abandoned.unlink()
         yield
     finally:
         lock.release()

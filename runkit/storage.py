@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ State = dict[str, Any]  # nested dicts whose leaves are arrays or JSON values
 
 
 BLOCK_BYTES = 2**26
+PARTIAL = ".partial"
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:
@@ -27,14 +29,18 @@ def write_atomically(path: Path, data: bytes | str) -> None:
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        # In a folder of its own, since safetensors makes a private file beside it, which a kill would leave behind.
+        with tempfile.TemporaryDirectory(PARTIAL, f".{path.name}.", path.parent) as folder:
+            partial = Path(folder, path.name)
+            partial.touch()
+            usual_mode = partial.stat().st_mode
+            yield partial
+            partial.chmod(usual_mode)
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
     except (OSError, safetensors.SafetensorError) as error:
-        partial.unlink(missing_ok=True)
         raise UserError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
 
 

@@ -41,7 +41,6 @@ class Agent(ABC, Generic[Config]):
     saved: ClassVar[tuple[str, ...]] = ()
     policy: BasePolicy  # the one being trained
     hardware: "Hardware | None" = None  # of an agent that uses torch
-    trainer_class: ClassVar[type[Trainer]] = Trainer
     unit: ClassVar[str] = "steps"  # what the budget counts
     cheap_to_evaluate: ClassVar[bool] = False  # so it gets more episodes, where those are short
 
@@ -56,7 +55,7 @@ class Agent(ABC, Generic[Config]):
         given = {name: value for name, value in settings.items() if name not in ("env", *PLACES)}
         resume, out = (Path(path).expanduser() if (path := settings.get(name)) else None for name in ("resume", "out"))
         self.folder, self.steps = resume or out, 0
-        self.trainer, self._claims = self.trainer_class(self), runs.Claims()
+        self.trainer, self._claims = Trainer(self), runs.Claims()
         if resume and out and out.resolve() != resume.resolve():
             raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder first.")
         if resume:
@@ -213,4 +212,5 @@ class Agent(ABC, Generic[Config]):
             stop_at=config.stop_at,
             thrifty=examiner.thrifty,
             conditions=examiner.conditions,
+            unit=self.unit,
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from agents.core.deep import DeepConfig
 from agents.core.inputs import Inputs, final_inputs_of, inputs_of
 from agents.core.neural import NeuralPolicy
 from agents.core.returns import Episodes, RewardScale
@@ -21,12 +22,13 @@ class Collector:
     """Arrays are [T, N, ...]: time, then environment. Each `play` fills them in place."""
 
     def __init__(
-        self, envs: BatchEnv, policy: NeuralPolicy, hardware: Hardware, length: int, scale_rewards: bool, seed: int
+        self, envs: BatchEnv, policy: NeuralPolicy, hardware: Hardware, config: DeepConfig, length: int
     ) -> None:
         self.envs, self.policy, self.length = envs, policy, length
         self.size, shape = length * envs.num_envs, (length, envs.num_envs)
-        self.episodes, self.scale = Episodes(envs.num_envs), RewardScale(envs.num_envs) if scale_rewards else None
-        self.rng = np.random.default_rng(derive_seed(seed, "rollout"))
+        self.episodes = Episodes(envs.num_envs)
+        self.scale = RewardScale(envs.num_envs) if config.normalize_reward else None
+        self.rng = np.random.default_rng(derive_seed(config.seed, "rollout"))
         self.restart()
         first, noise = inputs_of(self.last), policy.noise(None, envs.num_envs)
         _check_fits(length * (sum(part.nbytes for part in first) + 6 * noise.nbytes + 64 * envs.num_envs))
@@ -76,6 +78,10 @@ class Collector:
         self._value_scale[...] = scale = self.scale.update(rewards, ended, gamma)
         return scale
 
+    def example(self, rows: int) -> tuple[np.ndarray, ...]:
+        """Actions and then inputs, with this many rows, to capture a function with."""
+        return tuple(np.repeat(array[0, :1], rows, 0) for array in (self.actions, *self.inputs))
+
     def metrics(self) -> Row:
         return self.episodes.metrics()
 
@@ -103,5 +109,5 @@ def _check_fits(size: int) -> None:
     if size > LARGEST_ROLLOUT:
         raise UserError(
             f"One rollout would take {size / 2**30:,.0f} GiB, and the limit is {LARGEST_ROLLOUT // 2**30}. "
-            "Lower --num-envs or --rollout-steps."
+            "Lower --num-envs, or --rollout-steps (for REINFORCE, --horizon)."
         )

@@ -77,7 +77,8 @@ class Replay:
         if self._stacked:
             stacks = self._slots[..., None] + self.num_envs * np.arange(1 - self.stack, 1)
             both[:0] = [frames.take(stacks, 0, mode="wrap") for frames in self.frames[: self._stacked]]
-        return Sample(*self._drawn, [part[0] for part in both], [part[1] for part in both])
+        action, reward, discount, weight = self._drawn
+        return Sample(action, reward, discount, weight, [part[0] for part in both], [part[1] for part in both])
 
     def prioritise(self, priorities: ndarray) -> None:
         """Of the steps in the latest sample."""
@@ -107,7 +108,7 @@ class Replay:
             self.break_off()
 
     def _by_slot(self) -> dict[str, ndarray]:
-        arrays = {"actions": self.actions, "rewards": self.rewards, "kinds": self.kinds}
+        arrays: dict[str, ndarray] = {"actions": self.actions, "rewards": self.rewards, "kinds": self.kinds}
         arrays["priorities"] = self.tree[len(self.kinds) :]
         return arrays | {f"frames{i}": frames for i, frames in enumerate(self.frames)}
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from agents.core.collector import Collector, rows_of
+from agents.core.deep import DeepConfig
 from agents.core.distributions import Distribution
 from agents.core.policy import Policy
 from agents.core.returns import gae, standardise
@@ -34,10 +35,8 @@ class Rollout(Collector):
 
     policy: Policy
 
-    def __init__(
-        self, envs: BatchEnv, policy: Policy, hardware: Hardware, length: int, scale_rewards: bool, seed: int
-    ) -> None:
-        super().__init__(envs, policy, hardware, length, scale_rewards, seed)
+    def __init__(self, envs: BatchEnv, policy: Policy, hardware: Hardware, config: DeepConfig, length: int) -> None:
+        super().__init__(envs, policy, hardware, config, length)
         self.values, self.next_values, self.advantages, self.targets = np.zeros((4, *self.rewards.shape), np.float32)
         self._normalise = policy.encoder.observer(hardware, [rows_of(part[:-1]) for part in self.inputs])
 

@@ -19,10 +19,10 @@ class Episode(NamedTuple):
 
 
 class WholeEpisodes(Collector):
-    """Plays in rounds of one episode in each environment, cut at `length` steps.
+    """Plays in rounds of one episode in each environment, of which each takes `length` steps at most.
 
     An environment that finishes early plays on while it waits. Those steps are counted but not kept: taking the
-    episodes that happen to finish would favour short ones.
+    episodes that happen to finish would favour short ones. One environment alone never waits, and goes on where it was.
     """
 
     def collect(self, count: int, gamma: float) -> tuple[list[Episode], int]:
@@ -41,6 +41,8 @@ class WholeEpisodes(Collector):
         cuts = np.flatnonzero(self.truncated[:longest])  # in the order of `finals`
         for i, length in enumerate(lengths.tolist()):
             start = int(not self.real[0, i])  # a vector environment may begin with a filler
+            if start == length:
+                continue
             inputs = tuple(part[start : length + 1, i].copy() for part in self.inputs)
             if finals and self.truncated[length - 1, i]:
                 for part, final in zip(inputs, finals, strict=True):
@@ -50,7 +52,7 @@ class WholeEpisodes(Collector):
             for array in (self.rewards, self.terminated, self.truncated):  # so that the statistics leave them out
                 array[length:longest, i] = 0
         self.tally(longest, gamma)
-        if len(lengths) > 1 or self.last.filler is not None or not (self.last.terminated | self.last.truncated)[0]:
+        if len(lengths) > 1:
             self.restart()
         return steps
 

@@ -1,4 +1,4 @@
-"""What planning needs beside its equations: the rules as matrices, and an outer loop that ends at convergence."""
+"""What planning needs beside its equations: the rules as matrices, and tests for convergence."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,8 +14,7 @@ from envs.claimed_tables import table_to_plan_on
 from envs.tables import BadTable, TransitionTable
 from envs.task import Task
 from runkit.errors import UserError
-from runkit.logs import Row
-from runkit.loop import EVAL_SCORE, Plan, Trainer
+from runkit.loop import Plan
 
 ENDLESS = 1e7  # a value of this many times the largest reward is a sum that never ends
 
@@ -54,35 +53,7 @@ def check_bounded(name: str, model: Model, improve: Callable[[np.ndarray], np.nd
         )
 
 
-class UntilConverged(Trainer):
-    """Ends at convergence, and keeps the last table: an earlier one may score more, but is not the answer asked for."""
-
-    learner: "Planner"
-
-    def reached(self, score: float | None) -> bool:
-        return self.learner.converged or super().reached(score)
-
-    def _iterate(self, *args: Any) -> None:
-        super()._iterate(*args)
-        if self.best is None or self.best["steps"] != self.learner.steps:
-            if self.history and self.history[-1]["steps"] == self.learner.steps:
-                self.history.pop()
-            self.unevaluated = self._row()
-            super()._iterate(*args)
-
-    def _evaluate(self, plan: Plan) -> Row:
-        figures = super()._evaluate(plan)
-        latest = {"snapshot": self.learner.snapshot(), "steps": self.learner.steps, "score": figures[EVAL_SCORE]}
-        self.best = latest | {"conditions": plan.conditions}
-        return figures
-
-    def _save(self, *args: Any) -> None:
-        super()._save(*args)
-        self.summary["converged"] = self.learner.converged
-
-
 class Planner(TabularAgent[AnyConfig]):
-    trainer_class = UntilConverged
     unit = "sweeps"
     converged: bool
 

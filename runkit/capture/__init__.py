@@ -11,6 +11,7 @@ of them. Any Python value that it reads is frozen, so whatever changes between c
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,21 @@ def capture(function: Function, *examples: Any, device: torch.device, compiled: 
         except NotCapturable as reason:
             name = getattr(function, "__name__", "a function")
             warnings.warn(f"{name} runs uncompiled, which is slower: {reason}", stacklevel=2)
+    return _Eager(function, [argument.dtype for argument in arguments], device)
 
-    def eager(*values: Any) -> tuple[np.ndarray, ...]:
-        arrays = (np.array(value, like.dtype) for value, like in zip(values, arguments, strict=True))
-        results = function(*(torch.from_numpy(array).to(device) for array in arrays))
+
+@dataclass(frozen=True)
+class _Eager:
+    """Ordinary torch, which takes any number of rows, so a short chunk needs no padding."""
+
+    function: Function
+    dtypes: list[np.dtype]
+    device: torch.device
+
+    def __call__(self, *values: Any) -> tuple[np.ndarray, ...]:
+        arrays = (np.array(value, dtype) for value, dtype in zip(values, self.dtypes, strict=True))
+        results = self.function(*(torch.from_numpy(array).to(self.device) for array in arrays))
         return tuple(result.numpy(force=True) for result in (() if results is None else results))
-
-    return eager
 
 
 def in_chunks(function: Captured, size: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -50,7 +59,8 @@ def in_chunks(function: Captured, size: int, arrays: Sequence[np.ndarray]) -> li
         return [result.copy() for result in function(*arrays)]
     results = []
     for start in range(0, count, size):
-        rows = slice(start, start + size) if start + size <= count else np.arange(start, start + size) % count
+        whole = start + size <= count or isinstance(function, _Eager)
+        rows = slice(start, start + size) if whole else np.arange(start, start + size) % count
         results.append([result.copy() for result in function(*(array[rows] for array in arrays))])
     return [np.concatenate(chunks)[:count] for chunks in zip(*results, strict=True)]
 
@@ -59,16 +69,17 @@ def summed_in_chunks(
     function: Captured, size: int, factors: Sequence[np.ndarray], arrays: Sequence[np.ndarray]
 ) -> np.ndarray:
     """Likewise for a function whose one result is a sum over rows, to which a row with `factors` of 0 adds nothing."""
-    count, total = len(factors[0]), np.float32(0)
+    count = len(factors[0])
+    total: Any = 0
     for start in range(0, count, size):
-        if start + size <= count:
-            chunk = [array[start : start + size] for array in (*factors, *arrays)]
+        if start + size <= count or isinstance(function, _Eager):
+            chunk = [array[start : min(start + size, count)] for array in (*factors, *arrays)]
         else:
             rows = np.arange(start, start + size)
             chunk = [factor.take(rows, mode="clip") * (rows < count) for factor in factors]
             chunk += [array[:count].take(rows, 0, mode="clip") for array in arrays]
         total = total + function(*chunk)[0]
-    return np.asarray(total)
+    return total
 
 
 def _compiled(function: Function, arguments: list[np.ndarray]) -> Captured:

@@ -142,10 +142,12 @@ LESSONS = FOR_ALL | PICTURES | CHOICES
     ],
 )
 def test_every_kind_of_space_is_learned_and_saved(algo, name, tmp_path):
-    env, pictured = Match(*LESSONS[name]), name in PICTURES
-    settings = {"lr": 3e-4 if pictured else 3e-3} if algo in DEEP else {}
-    settings |= {"episodes": 16} if algo == "reinforce" else {}
-    agent = small(partial(Match, *LESSONS[name]), algo, **settings).learn(3200 if not pictured else 640 if algo in ("dqn", "trpo") else 1280)
+    env, make = Match(*LESSONS[name]), partial(Match, *LESSONS[name])
+    if name in PICTURES:
+        agent = agent_class(algo)(make, steps=10_000, eval_every=1500, stop_at=0).learn()
+    else:
+        settings = ({"lr": 3e-3} if algo in DEEP else {}) | ({"episodes": 16} if algo == "reinforce" else {})
+        agent = small(make, algo, **settings).learn(3200)
     policy = agents.load(agent.save(tmp_path))
     for shown, best in zip(env.shown, env.best, strict=True):
         action, _ = policy.predict(shown, deterministic=True)
@@ -173,7 +175,7 @@ def test_bounded_actions_are_stored_as_drawn_and_learned(algo, low, high):
     first = small(make, algo, log_std_init=3, num_envs=16).learn(1)
     assert (first.collector if algo == "reinforce" else first.rollout).actions.max() > high
     settings = {"episodes": 16, "num_envs": 16} if algo == "reinforce" else {}
-    agent = agent_class(algo)(make, eval_every=0, **settings).learn(40_000)
+    agent = agent_class(algo)(make, eval_every=0, **settings).learn(10_000 if algo == "reinforce" else 40_000)
     assert agent.predict([0, 1], deterministic=True)[0][:, 0] == pytest.approx(best, abs=0.05 * (high - low))
 
 

@@ -63,10 +63,10 @@ def test_reinforce_keeps_whole_episodes_favours_no_short_ones_and_counts_every_s
     assert (steps, agent.collector.metrics()["rollout/ep_rew_mean"]) == (20, 3.5)
 
 
-def test_reinforce_cuts_an_episode_that_never_ends():
+def test_reinforce_takes_an_endless_episode_in_pieces():
     episodes, steps = REINFORCE(partial(Counter, 10**6, "never")).collector.collect(2, 0.9)
     assert steps == 20_000 and not episodes[1].terminated
-    assert episodes[1].inputs[0][[0, -1], 0].tolist() == [0, 10_000]
+    assert episodes[1].inputs[0][[0, -1], 0].tolist() == [10_000, 20_000]
 
 
 def test_each_baseline_lowers_the_variance():

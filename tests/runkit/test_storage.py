@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as arrays
 from runkit import runs
 from runkit.errors import UserError
 from runkit.seeds import derive_seed
-from runkit.storage import read_state, write_atomically, write_state
+from runkit.storage import in_blocks, read_state, restore_blocks, write_atomically, write_state
 
 ARRAYS = arrays.arrays(
     st.sampled_from(["f4", "f8", "i8", "u8", "u1", "?"]), arrays.array_shapes(min_dims=0, max_side=3)
@@ -69,3 +69,26 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_seeds_share_no_stream():
     seeds = {derive_seed(seed, purpose, i) for seed in range(20) for purpose in ("env", "final") for i in range(20)}
     assert len(seeds) == 800
+
+
+def test_a_state_file_is_as_readable_as_any_other(tmp_path):
+    write_state(tmp_path / "state", {"a": np.ones(2)})
+    (tmp_path / "plain").touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+
+
+def test_what_a_killed_writer_left_is_cleared(tmp_path):
+    (tmp_path / ".checkpoint.safetensors.x.partial").mkdir()
+    (tmp_path / ".checkpoint.safetensors.x.partial" / "half").touch()
+    with runs.locked(tmp_path):
+        assert [path.name for path in tmp_path.iterdir()] == [".lock"]
+
+
+def test_blocks_come_back_whole_and_are_let_go(tmp_path, monkeypatch):
+    monkeypatch.setattr("runkit.storage.BLOCK_BYTES", 100)
+    array, copy = np.arange(51.0).reshape(17, 3), np.zeros((17, 3))
+    write_state(tmp_path / "state", in_blocks(array))
+    blocks = read_state(tmp_path / "state")
+    assert len(blocks) == 5
+    restore_blocks(copy, blocks)
+    assert not blocks and copy.tolist() == array.tolist()
