@@ -67,7 +67,7 @@ def compare(config: CompareConfig) -> "Results | Overview":
 
         from agents.study import report
 
-        results, overview = report.write_all(folder, thresholds, skipped)
+        results, overview = report.write_all(folder, stored.all_thresholds(folder, thresholds), skipped)
     first = next(iter(pairs))
     if alone:
         report.print_results(results[first])

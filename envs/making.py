@@ -12,6 +12,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from envs.gridworld import GridWorld, storing
+from envs.gridworld.reading import names_a_file
 from runkit.errors import UserError
 
 Recipe = EnvSpec | Callable[..., Any]
@@ -55,7 +56,11 @@ def self_contained(recipe: Recipe, kwargs: dict[str, Any], name: str, stored_in:
     """Arguments that make the same environment later and elsewhere."""
     creator = creator_of(recipe, name)
     is_grid = isinstance(creator, type) and issubclass(creator, GridWorld)
-    return storing.self_contained(kwargs, stored_in) if is_grid else kwargs
+    if not is_grid:
+        return kwargs
+    if isinstance(recipe, EnvSpec) and "map" not in kwargs and names_a_file(recipe.kwargs.get("map")):
+        kwargs = {"map": recipe.kwargs["map"], "max_episode_steps": recipe.max_episode_steps} | kwargs
+    return storing.self_contained(kwargs, stored_in)
 
 
 def make_rendering(recipe: Recipe, kwargs: dict[str, Any], name: str, mode: str) -> gym.Env:

@@ -24,8 +24,9 @@ def _train(agent_class: type[Agent]) -> None:
         agent.folder = agent.folder or runs.default_folder(agent.name, task.name, config.seed)
         folder = shlex.quote(str(agent.folder))
         resumed = f", resumed at {agent.steps:,}" if agent.steps else ""
+        budget = "up to " * (agent.trainer.converged is not None) + f"{config.steps:,} {agent.unit}"
         twin = " (compiled twin)" * task.native
-        print(f"{title_of(agent.name)} on {task.name}{twin}: {config.steps:,} {agent.unit}{resumed}")
+        print(f"{title_of(agent.name)} on {task.name}{twin}: {budget}{resumed}")
         print(f"Seed {config.seed}, {agent.hardware or '1 CPU thread'}, writing to {folder}", flush=True)
         try:
             agent.learn(verbose=True)
@@ -44,9 +45,13 @@ def _report(agent: Agent, folder: str) -> None:
     print(f"\nTrained for {steps:,} {agent.unit} in {seconds:.2f} s ({steps / seconds:,.0f} a second).")
     if summary.get("converged") is False:
         print(f"The values have not converged. To go on: python -m agents.{agent.name} --resume {folder} --steps MORE")
-    print(f"Score: {describe(summary)} on fresh seeds, with the policy from step {summary['policy_steps']:,}{solved}.")
+    source = f"the policy from {agent.unit[:-1]} {summary['policy_steps']:,}"
+    print(f"Score: {describe(summary)} on fresh seeds, with {source}{solved}.")
     if "eval_exact" in summary:
-        print(f"Its expected return, worked out exactly from the transition table, is {summary['eval_exact']:.5g}.")
+        from agents.tabular.exact import optimum
+
+        best = "" if (most := optimum(task)) is None else f"; no policy can expect more than {most:.5g}"
+        print(f"Worked out from the transition table, its expected return is {summary['eval_exact']:.5g}{best}.")
     print(f"Run folder: {folder}\nTry next:")
     print(f"  python -m agents.watch {folder}\n  python -m agents.evaluate {folder}\n  tensorboard --logdir {folder}")
     if task.entry and not task.kwargs:

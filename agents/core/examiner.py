@@ -25,8 +25,8 @@ class Examiner:
         self.task = task if source is None else Task(source, native=config.native)
         self.task.check_fits(task.observations, task.actions)
         self.borrows = task.live_envs is not None and (source is None or source is task.source)  # the training ones
-        self.config, self.cap = config, episode_cap(self.task, config.eval_max_steps)
-        self.episodes = config.eval_episodes or self._usual_episodes(cheap)
+        self.config, self.cheap, self.cap = config, cheap, episode_cap(self.task, config.eval_max_steps)
+        self.episodes = config.eval_episodes or self._usual_episodes()
         self.thrifty = config.eval_every is None and not self.task.native
         self.conditions = f"{self.task.name} {self.task.kwargs}: {self.episodes} episodes of up to {self.cap} steps"
         self._envs: BatchEnv | None = None
@@ -49,7 +49,7 @@ class Examiner:
         if self.config.eval_episodes or self.task.native:
             return self.episodes
         affordable = int(training["steps"] / training.get("rollout/ep_len_mean", self.cap))
-        return min(max(affordable, FEWEST_EPISODES), MOST_EPISODES)
+        return min(max(affordable, self.episodes if self.cheap else FEWEST_EPISODES), MOST_EPISODES)
 
     def score(self, act: Act, episodes: int, seed: int) -> Evaluation:
         if self._envs is None:
@@ -61,7 +61,7 @@ class Examiner:
         if self._envs is not None:
             self._envs.close()
 
-    def _usual_episodes(self, cheap: bool) -> int:
+    def _usual_episodes(self) -> int:
         if self.task.native:
-            return WIDEST_TWIN if cheap and self.task.table else MOST_EPISODES
-        return MOST_EPISODES if cheap and self.cap <= SHORT_EPISODE else USUAL_EPISODES
+            return WIDEST_TWIN if self.cheap and self.task.table else MOST_EPISODES
+        return MOST_EPISODES if self.cheap and self.cap <= SHORT_EPISODE else USUAL_EPISODES

@@ -22,6 +22,7 @@ from runkit.storage import read_json, write_json
 
 FORMAT_VERSION = 2
 TERMS, TRIAL, OVERVIEW = "comparison.json", "trial.json", "overview.json"
+THRESHOLDS = "thresholds.json"
 
 
 def check_usable(folder: Path) -> None:
@@ -67,6 +68,15 @@ def read_terms(place: Path) -> Matchup:
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{place / TERMS} is damaged.") from None
     raise UserError(f"{place} was written by a newer Palaestra. Upgrade it.")
+
+
+def all_thresholds(folder: Path, given: dict[str, float]) -> dict[str, float]:
+    """The latest threshold that each task was given, so that extending a comparison forgets none."""
+    path = folder / THRESHOLDS
+    thresholds = (read_json(path) if path.exists() else {}) | given
+    if given:
+        write_json(path, thresholds)
+    return thresholds
 
 
 def trial_folder(place: Path, side: Side, seed: int) -> Path:

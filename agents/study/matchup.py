@@ -170,13 +170,19 @@ def prepare(
 
 def stand_ins(matchups: list[Matchup]) -> list[str]:
     """A sentence for each baseline that stands in for algorithms that SB3 lacks."""
-    lacking: dict[str, dict[str, None]] = {}
+    lacking: dict[str, list[Matchup]] = {}
     for matchup in matchups:
         if (counterpart := COUNTERPARTS[matchup.algo]).stands_in:
             instead = f"its nearest algorithm, {counterpart.name}" if matchup.sb3 else matchup.baseline
-            lacking.setdefault(instead, {})[title_of(matchup.algo)] = None
-    listed = {instead: " or ".join(", ".join(titles).rsplit(", ", 1)) for instead, titles in lacking.items()}
-    return [f"SB3 has no {titles}, so the baseline is {instead}." for instead, titles in listed.items()]
+            lacking.setdefault(instead, []).append(matchup)
+    sentences = []
+    for instead, pairs in lacking.items():
+        algos = dict.fromkeys(pair.algo for pair in pairs)
+        everywhere = len(pairs) == sum(matchup.algo in algos for matchup in matchups)
+        where = "" if everywhere else f"on {', '.join(dict.fromkeys(pair.name for pair in pairs))} "
+        titles = " or ".join(", ".join(map(title_of, algos)).rsplit(", ", 1))
+        sentences.append(f"SB3 has no {titles}, so {where}the baseline is {instead}.")
+    return sentences
 
 
 def own_settings(config: Any) -> Settings:

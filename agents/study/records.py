@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -120,6 +121,8 @@ def _read(folder: Path) -> Record:
     task = str(settings.get("env") or "an unnamed task").rpartition(":")[2]
     task = matchup.name if matchup else task
     if kwargs := settings.get("env_kwargs"):
+        if isinstance(kwargs, dict) and isinstance(rows := kwargs.get("map"), list):  # too long to show
+            kwargs = kwargs | {"map": f"{zlib.crc32(json.dumps(rows).encode()):08x}"}
         task += f" {json.dumps(kwargs, sort_keys=True, ensure_ascii=False)}"
     shown = {name: _shown(value) for name, value in settings.items() if name not in INCIDENTAL}
     optimum = matchup.optimum if matchup else None

@@ -24,6 +24,7 @@ from runkit.settings import Count, Finite, Fraction
 from runkit.storage import State
 
 LONGEST_ITERATION, LONGEST_PYTHON_ITERATION = 2**17, 2**11  # steps; a signal waits for the end of one
+USUAL_STEPS, STEPS_PER_VALUE, MOST_STEPS = 5_000_000, 1500, 250_000_000  # the default budget on a compiled twin
 AFFORDABLE = 1e8  # operations in an exact evaluation, at worst
 
 StepSize = Annotated[float, Meta(gt=0, le=1)]
@@ -46,6 +47,11 @@ class LearnerConfig(AgentConfig):
 
 AnyConfig = TypeVar("AnyConfig", bound=AgentConfig)
 Config = TypeVar("Config", bound=LearnerConfig)
+
+
+def gamma_for(task: Task) -> dict[str, float]:
+    """On a long task, a reward thousands of steps away would be discounted to less than a rounding error."""
+    return {"gamma": max(AgentConfig.gamma, 1 - 10 / (task.max_episode_steps or 1))}
 
 
 class TabularAgent(Agent[AnyConfig]):
@@ -79,7 +85,12 @@ class TabularLearner(TabularAgent[Config]):
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         check_spaces(task)
-        return ({"steps": 5_000_000} if task.native else {}) | preset
+        if not task.native:
+            return preset
+        if not task.table:
+            return {"steps": USUAL_STEPS} | preset
+        steps = min(max(STEPS_PER_VALUE * math.prod(task.table.shape), USUAL_STEPS), MOST_STEPS)
+        return gamma_for(task) | {"steps": steps} | preset
 
     def memory(self) -> tuple[np.ndarray, ...]:
         """Arrays that `update` keeps its notes in. They are zeroed when the episodes under way are dropped."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from agents.tabular.agent import AnyConfig, TabularAgent
+from agents.tabular.agent import AnyConfig, TabularAgent, gamma_for
 from agents.tabular.policy import TablePolicy
 from agents.tabular.states import choose_bins
 from envs.claimed_tables import table_to_plan_on
@@ -59,7 +59,7 @@ class Planner(TabularAgent[AnyConfig]):
 
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        return preset
+        return gamma_for(task) | preset
 
     def read_model(self) -> Model:
         """Also makes the policy."""
@@ -85,4 +85,6 @@ class Planner(TabularAgent[AnyConfig]):
     def _plan(self) -> Plan:
         """The budget says nothing of how long planning takes, so every iteration is evaluated, or only the last."""
         plan, wanted = super()._plan(), self.exact_table() is not None or self.config.stop_at is not None
-        return replace(plan, eval_every=int(wanted), thrifty=False) if self.config.eval_every is None else plan
+        if self.config.eval_every is not None or self._examiner.borrows:
+            return plan
+        return replace(plan, eval_every=1 if wanted else plan.steps, thrifty=False)

@@ -32,6 +32,7 @@ SETTING = re.compile(
     [{GAP}:=]*(.*)""",
     re.IGNORECASE | re.VERBOSE,
 )
+NEARLY_A_SETTING = re.compile(rf"[{GAP}]*(wind|slip|step|goal|cliff|pit|ice|reward).*(\d|true|false)", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -149,9 +150,18 @@ def _without_prose(lines: list[Line]) -> list[Line]:
     def looks_like_a_row(line: Line) -> bool:
         return len(line.marks) == width and 2 * sum(mark in SPELLINGS for mark in line.marks) >= width
 
+    def starts_with_a_row(line: Line) -> bool:
+        return re.match(f"(?:[{GAP}]*[{re.escape(''.join(SPELLINGS))}]){{{width}}}(?![^\\W\\d])", line.text) is not None
+
     if not (rows := [line for line in lines if not has_words(line)]):
         return lines
     width, inside = len(rows[0].marks), range(rows[0].number, rows[-1].number)
+    for line in filter(has_words, lines):
+        if starts_with_a_row(line):
+            raise UserError(f"{line.place(width)}: words follow a row of cells. Put // before a comment.")
+        if NEARLY_A_SETTING.match(line.text) and (line.number > rows[0].number or re.search("[:=]", line.text)):
+            names = ", ".join(["wind", *(field.name for field in dataclasses.fields(Settings))])
+            raise UserError(f"line {line.number}: is this a setting? Write name: number, with one of {names}.")
     return [
         line
         for line in lines

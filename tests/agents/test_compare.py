@@ -182,3 +182,9 @@ def test_format_1_goes_on_under_its_own_terms(tmp_path, started, no_pictures, mo
     (out / "comparison.json").write_text(json.dumps(terms | {"format_version": 99}))
     with pytest.raises(UserError, match="newer Palaestra"):
         compare(config)
+
+
+def test_extending_keeps_the_threshold(tmp_path):
+    terms = {"env": "FrozenLake-v1", "algo": "value_iteration", "out": str(tmp_path), "jobs": 1}
+    compare(CompareConfig(seeds=1, threshold=0.25, **terms))
+    assert compare(CompareConfig(seeds=1, **terms)).threshold == 0.25

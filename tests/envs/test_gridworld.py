@@ -171,6 +171,12 @@ def test_a_setting_as_people_type_it(line):
         ("SFoFqF\nFFFFFG", "line 1, column 3: 'o' is not a cell"),  # and no title
         ("S..\nsome words\n..G", "line 2, column 2"),
         ("S.,one\n.G,two", "line 1, column 4: .o. is not a cell"),
+        ("#####\n#S.G#\n#HH.#  # two pits\n#####", "line 3, column 8: words follow a row"),
+        ("S..G\n.HH.  <- pits", "line 2, column 7: words follow a row"),
+        ("S . G  the top row\n. . .", "line 1, column 8: words follow a row"),
+        ("S.G\nwinds: 0 1 0", "line 2: is this a setting"),
+        ("S.G\nslip probability 0.2", "line 2: is this a setting"),
+        ("Slippery: true\nS.G", "line 1: is this a setting"),
         ("S0\n1G", "'0' is not a cell"),
         ("S. #\n# .G", "line 1, column 3: a blank is not a cell"),
         ("S,,.\n.,,G", "line 1, column 3: a blank is not a cell"),
@@ -224,3 +230,12 @@ def test_a_stored_run_may_not_name_a_file_though_its_user_may(tmp_path):
         with pytest.raises(UserError, match="may not read files"):
             Task(entry, stored, stored_in=tmp_path)
     assert Task("GridWorld-v0", {"map": tmp_path / "mine"}, stored_in=tmp_path).kwargs["map"] == ["SG"]
+
+
+def test_a_map_file_that_a_registration_names_is_read_in_too(tmp_path, monkeypatch):
+    (tmp_path / "map.txt").write_text("S.G")
+    spec = gym.envs.registration.EnvSpec(
+        "Mine-v0", "envs.gridworld:GridWorld", kwargs={"map": str(tmp_path / "map.txt")}
+    )
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    assert Task("Mine-v0").kwargs == {"map": ["S.G"], "max_episode_steps": 100}

@@ -3,6 +3,7 @@ import itertools
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -175,3 +176,16 @@ def test_bad_tables(outcomes, message):
 def test_tasks_that_cannot_be_planned(env, message):
     with pytest.raises(UserError, match=message):
         ValueIteration(env)
+
+
+def test_a_goal_thousands_of_steps_away_is_reached():
+    agent = ValueIteration("GridWorld-v0", env_kwargs={"map": ["S" + "." * 3999 + "G"]}, eval_episodes=1).learn()
+    assert (agent.summary["eval_mean"], agent.summary["converged"]) == (-4000, True)
+
+
+def test_a_users_table_is_scored_on_enough_episodes_and_has_a_curve():
+    class Lake(FrozenLakeEnv):
+        pass
+
+    agent = ValueIteration(Lake, env_kwargs={"max_episode_steps": 100}).learn()
+    assert agent.summary["eval_episodes"] == 100 and "eval/mean_reward" in agent.trainer.history[-1]
