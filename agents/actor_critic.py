@@ -14,6 +14,7 @@ from torch import Tensor
 
 from agents.core.agent import Agent
 from agents.core.command import main
+from agents.core.config import EnvCount
 from agents.core.deep import PolicyGradientConfig, has_images, make_policy
 from agents.core.policy import Policy
 from agents.core.rollout import Rollout
@@ -26,6 +27,7 @@ from runkit.settings import Count, Fraction, NonNegative
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticConfig(PolicyGradientConfig):
+    num_envs: EnvCount = 16  # Environments stepped side by side.
     rollout_steps: Count = 1  # Steps in each environment between updates. 1: the advantage is the TD error.
     gae_lambda: Fraction = 1.0  # In a longer rollout, 1: n-step returns less the value; 0: still TD errors.
     value_weight: NonNegative = 0.5  # The critic's share of the loss.
@@ -49,7 +51,7 @@ class ActorCritic(Agent[ActorCriticConfig]):
     def build(self) -> None:
         config = self.config
         self.policy, hardware = make_policy(self.task, config, config.num_envs * config.rollout_steps)
-        self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm)
+        self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm, hardware)
         self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.captured_update = hardware.capture(self.update, np.arange(self.rollout.size), 0.0)
         self.losses = np.zeros(len(LOSSES))
@@ -74,7 +76,7 @@ class ActorCritic(Agent[ActorCriticConfig]):
 
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        chosen: dict[str, Any] = {"num_envs": 16, "lr": 2.5e-4 if has_images(task) else 1e-3}
+        chosen: dict[str, Any] = {"lr": 2.5e-4} if has_images(task) else {}
         chosen |= {"entropy_weight": 0.001} if task.actions.sizes else {"log_std_init": -0.5}
         return chosen | preset
 

@@ -26,7 +26,7 @@ from runkit.descent import Descent
 from runkit.errors import UserError
 from runkit.logs import Row
 from runkit.schedules import ramp, scheduled
-from runkit.settings import Count, Fraction, Natural
+from runkit.settings import Count, Fraction, Natural, NonNegative
 from runkit.storage import State
 
 USUAL_BUFFER_BYTES = 2**31  # the default buffer is shortened to fit
@@ -43,6 +43,7 @@ class DQNConfig(DeepConfig):
     epsilon_start: Fraction = 1.0  # The share of random actions at the start.
     epsilon_end: Fraction = 0.05  # And after it has fallen.
     epsilon_fraction: Fraction = 0.2  # The share of the budget over which it falls.
+    max_grad_norm: NonNegative = 10.0  # Longer gradients are shortened to this; 0: never.
     double: bool = True  # The network chooses the next action, and its target values it.
     dueling: bool = True  # Learn Q as a state's value plus each action's advantage.
     n_step: Annotated[int, Meta(ge=1, le=1000)] = 1  # Real rewards in a target. More learn faster, with a bias.
@@ -73,7 +74,7 @@ class DQN(Agent[DQNConfig]):
         )
         self.policy, hardware = placed(partial(QPolicy, task.observations, task.actions, shape), config, batch_size)
         self.target = copy.deepcopy(self.policy).requires_grad_(False)
-        self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm)
+        self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm, hardware)
         self.collector = Collector(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.normalise = self.policy.encoder.observer(hardware, [rows_of(part[:-1]) for part in self.collector.inputs])
         self.replay = Replay(self.collector, config.buffer_size, task.frame_stack, config.prioritised, batch_size)
@@ -86,8 +87,8 @@ class DQN(Agent[DQNConfig]):
     def step(self, progress: float) -> None:
         config, collector, before = self.config, self.collector, self.steps
         self.epsilon = ramp(config.epsilon_start, config.epsilon_end, config.epsilon_fraction, progress)
-        epsilon = self.epsilon if before >= config.learning_starts else 1.0
-        noise = self.policy.noise(collector.rng, config.rollout_steps, config.num_envs, epsilon=epsilon)
+        self.epsilon = self.epsilon if before >= config.learning_starts else 1.0
+        noise = self.policy.noise(collector.rng, config.rollout_steps, config.num_envs, epsilon=self.epsilon)
         self.replay.add(collector.play(noise))
         self.steps += int(np.count_nonzero(collector.real))
         collector.tally(config.rollout_steps, config.gamma)
@@ -130,7 +131,8 @@ class DQN(Agent[DQNConfig]):
                 f"{task.actions.space}. Try python -m agents.ppo, or trpo, actor_critic or reinforce."
             )
         frame = sum(part.nbytes for part in task.observations.zeros(1)) // task.frame_stack
-        chosen: dict[str, Any] = {"num_envs": 8, "rollout_steps": 4, "updates": 8, "max_grad_norm": 10.0}
+        chosen: dict[str, Any] = {"num_envs": 8, "rollout_steps": 4, "updates": 8}
+        chosen["learning_starts"] = min(DQNConfig.learning_starts, given.get("steps", DQNConfig.steps) // 2)
         chosen["buffer_size"] = min(DQNConfig.buffer_size, USUAL_BUFFER_BYTES // frame)
         if has_images(task):
             chosen |= {"lr": 2.5e-4, "batch_size": 32, "updates": 4, "hidden": (), "target_every": 2000}
@@ -144,8 +146,10 @@ class DQN(Agent[DQNConfig]):
         self.replay.break_off()
 
     def metrics(self) -> Row:
-        figures = {"train/loss": float(np.square(self.errors).mean()), "train/learning_rate": self.lr}
-        return self.collector.metrics() | {"rollout/exploration_rate": self.epsilon} | figures
+        figures = {"rollout/exploration_rate": self.epsilon, "train/learning_rate": self.lr}
+        if self.steps >= self.config.learning_starts:
+            figures["train/loss"] = float(np.square(self.errors).mean())
+        return self.collector.metrics() | figures
 
     def state_dict(self) -> State:
         return super().state_dict() | {"target": self.target.snapshot()}

@@ -68,7 +68,7 @@ class PPO(Agent[PPOConfig]):
     def build(self) -> None:
         config = self.config
         self.policy, hardware = make_policy(self.task, config, config.batch_size)
-        self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm)
+        self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm, hardware)
         self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.batch_size = min(config.batch_size, self.rollout.size)
         self.beta = config.kl_weight

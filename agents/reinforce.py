@@ -15,6 +15,7 @@ from torch import Tensor
 
 from agents.core.agent import Agent
 from agents.core.command import main
+from agents.core.config import EnvCount
 from agents.core.critic import Critic
 from agents.core.deep import PolicyGradientConfig, has_images, make_policy
 from agents.core.evaluation import DEFAULT_CAP, episode_cap
@@ -31,12 +32,13 @@ from runkit.settings import Count
 
 @dataclass(frozen=True, kw_only=True)
 class REINFORCEConfig(PolicyGradientConfig):
+    num_envs: EnvCount = 1  # Environments stepped side by side. Each waits for the longest episode.
     episodes: Annotated[int, Meta(ge=1, le=65_536)] = 4  # In an update, rounded up to a multiple of --num-envs.
     horizon: Count = DEFAULT_CAP  # A longer episode is learned from in pieces. Default: the time limit, if any.
     baseline: Literal["none", "mean", "value"] = "value"  # 0, the last update's mean return, or a critic's V(s).
     discount_weight: bool = False  # Weigh step t by gamma^t, as the gradient of the discounted return strictly does.
     epochs: Count = 3  # The critic's passes over the episodes.
-    batch_size: Count = 64  # Steps in the critic's minibatch.
+    batch_size: Annotated[int, Meta(ge=1, le=65_536)] = 64  # Steps in the critic's minibatch.
 
 
 def policy_gradient_objective(log_prob: Tensor, weight: Tensor) -> Tensor:
@@ -59,7 +61,7 @@ class REINFORCE(Agent[REINFORCEConfig]):
         config = self.config
         self.policy, hardware = make_policy(self.task, config, config.batch_size)
         self.hardware, self.mean_return = hardware, 0.0
-        self.adam = Descent(self.policy.acting_part(), config.max_grad_norm)
+        self.adam = Descent(self.policy.acting_part(), config.max_grad_norm, hardware)
         self.critic = Critic(self.policy, hardware, config.batch_size, config.max_grad_norm)
         self.collector = WholeEpisodes(self.envs, self.policy, hardware, config, config.horizon)
 

@@ -4,9 +4,9 @@ import gymnasium as gym
 from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-KEEP_OBSERVATIONS = (
-    *(wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics),
-    *(wrappers.ClipReward, wrappers.TransformReward, wrappers.TransformAction),
+PASS_OBSERVATIONS_ON = (
+    *(gym.Wrapper, gym.RewardWrapper, gym.ActionWrapper, wrappers.TimeLimit, wrappers.OrderEnforcing),
+    *(wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics, wrappers.RecordVideo),
 )
 
 
@@ -14,6 +14,14 @@ def frame_stack(env: gym.Env | VectorEnv) -> int:
     """The frames in an observation that comes unchanged from Gymnasium's FrameStackObservation, and otherwise 1."""
     if type(env) is SyncVectorEnv:
         return min(map(frame_stack, env.envs))
-    while isinstance(env, gym.Wrapper) and type(env) in KEEP_OBSERVATIONS:
+    while isinstance(env, gym.Wrapper) and _passes_observations_on(type(env)):
         env = env.env
     return env.stack_size if type(env) is wrappers.FrameStackObservation else 1
+
+
+def _passes_observations_on(wrapper: type) -> bool:
+    """Whether its `step` and `reset` are those of a wrapper that is known to."""
+    return all(
+        any(getattr(wrapper, name) is getattr(known, name) for known in PASS_OBSERVATIONS_ON)
+        for name in ("step", "reset")
+    )

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from runkit.capture import capture
 from runkit.capture.trace import PINNED
 from runkit.errors import UserError
+from runkit.hardware import Hardware
 from runkit.optimisers import Moments, adam, clip_norm
 from runkit.storage import State
 
@@ -40,15 +42,24 @@ class Weights:
 class Descent:
     """Adam, after shortening any gradient that is longer than `max_grad_norm`."""
 
-    def __init__(self, module: nn.Module, max_grad_norm: float) -> None:
+    def __init__(self, module: nn.Module, max_grad_norm: float, hardware: Hardware | None = None) -> None:
         self.weights, self.max_grad_norm = Weights(module), max_grad_norm
         self.check_finite, vector = self.weights.check_finite, self.weights.vector
         self.moments = Moments(torch.zeros_like(vector), torch.zeros_like(vector), vector.new_zeros(()))
+        self._compiled = None
+        if hardware and hardware.compiles_optimiser:  # torch would make a dozen temporaries as long as the weights
+            self._compiled = capture(self._descend, vector.numpy(), 0.0, device=hardware.device, compiled=True)
 
     def step(self, loss: Tensor, lr: Tensor) -> None:
         self.descend(self.weights.gradient(loss), lr)
 
     def descend(self, gradient: Tensor, lr: Tensor) -> None:
+        if self._compiled:
+            self._compiled(gradient.numpy(), float(lr))
+        else:
+            self._descend(gradient, lr)
+
+    def _descend(self, gradient: Tensor, lr: Tensor) -> None:
         if self.max_grad_norm:
             gradient = clip_norm(gradient, self.max_grad_norm)
         direction, moments = adam(gradient, self.moments)

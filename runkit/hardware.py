@@ -20,6 +20,7 @@ class Hardware:
     device: torch.device
     threads: int
     compiled: bool
+    compiles_optimiser: bool  # alone, beside a network that runs in ordinary torch
 
     @classmethod
     def choose(cls, model: nn.Module, batch_size: int, device: str, threads: int | None, compile: bool) -> "Hardware":
@@ -31,7 +32,7 @@ class Hardware:
             raise UserError(f"The device {device} is not available to this build of torch ({torch.__version__}).")
         threads = threads or (1 if small else torch.get_num_threads())
         compiled = compile and device == "cpu" and not convolutional and (small or threads == 1)
-        return cls(torch.device(device), threads, compiled)
+        return cls(torch.device(device), threads, compiled, compile and device == "cpu" and not compiled)
 
     def capture(self, function: Function, *examples: Any) -> Captured:
         return capture(function, *examples, device=self.device, compiled=self.compiled)

@@ -18,6 +18,7 @@ from runkit.errors import UserError
 from runkit.storage import PARTIAL, read_json, write_json
 
 FORMAT_VERSION = 1
+DIGESTED_BYTES = 2**24  # of a checkpoint, which starts with its history and counters and may go on for gigabytes
 ROOT = Path("runs")
 CONFIG, SUMMARY, METRICS, CURVE = "config.json", "summary.json", "metrics.csv", "learning_curve.png"
 POLICY, CHECKPOINT = "policy.safetensors", "checkpoint.safetensors"
@@ -94,7 +95,7 @@ class Claims:
 
 def _checkpoint_digest(folder: Path) -> bytes | None:
     with suppress(OSError), (folder / CHECKPOINT).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        return hashlib.sha256(file.read(DIGESTED_BYTES)).digest()
     return None
 
 

@@ -175,6 +175,8 @@ class Agent(ABC, Generic[Config]):
                 self.restart()
 
     def _restore(self, folder: Path, given: dict[str, Any]) -> None:
+        if not (folder / runs.CHECKPOINT).exists():
+            raise UserError(f"{folder} has no {runs.CHECKPOINT}, so it can be watched and scored but not resumed.")
         self._claims.adopt(folder)
         state = read_state(folder / runs.CHECKPOINT)
         try:

@@ -10,7 +10,7 @@ from agents.core.catalogue import title_of
 from agents.core.evaluation import describe
 from runkit import cli, runs
 
-PRECEDENCE = "The defaults shown give way to the task's preset, that to --config, and that to flags."
+PRECEDENCE = "Some defaults follow the task's spaces. Its preset overrides them, --config that, and flags all."
 
 
 def main(agent_class: type[Agent]) -> NoReturn:

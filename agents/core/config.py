@@ -8,6 +8,7 @@ from msgspec import Meta
 from runkit.config import RunConfig
 from runkit.settings import Count, Finite, Fraction, Natural
 
+EnvCount = Annotated[int, Meta(ge=1, le=65_536)]
 EpisodeCount = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 
@@ -16,7 +17,7 @@ class AgentConfig(RunConfig):
     env: str | None = None  # A Gymnasium id, module:Id or module:EnvClass. `python -m envs` lists the ids.
     env_kwargs: dict[str, Any] = field(default_factory=dict)  # The environment's arguments: '{"g": 9.81}'.
     native: bool = True  # Use the task's compiled twin where it has one.
-    num_envs: Annotated[int, Meta(ge=1, le=65_536)] = 8  # Environments stepped side by side.
+    num_envs: EnvCount = 8  # Environments stepped side by side.
     workers: Annotated[int, Meta(ge=0, le=1024)] = 0  # Processes that share the environments, if those are slow.
     steps: Count = 500_000  # The budget in environment steps, rounded up to whole iterations.
     gamma: Fraction = 0.99  # The discount.

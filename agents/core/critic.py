@@ -16,7 +16,7 @@ class Critic:
 
     def __init__(self, policy: Policy, hardware: Hardware, batch_size: int, max_grad_norm: float) -> None:
         self.policy, self.batch_size, self.loss = policy, batch_size, 0.0
-        self.adam = Descent(policy.critic, max_grad_norm)
+        self.adam = Descent(policy.critic, max_grad_norm, hardware)
         self.state_dict, self.load_state_dict = self.adam.state_dict, self.adam.load_state_dict
         examples = policy.observations.zeros(batch_size)
         self._values = hardware.capture(torch.no_grad()(self._value), *examples)

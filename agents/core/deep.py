@@ -35,8 +35,8 @@ class DeepConfig(AgentConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientConfig(DeepConfig):
-    log_std_init: Annotated[float, Meta(ge=-20, le=5)] = 0.0  # Continuous actions' noise, in half-ranges, as a log.
-    entropy_weight: NonNegative = 0.0  # The bonus for staying undecided.
+    log_std_init: Annotated[float, Meta(ge=-20, le=5)] = 0.0  # Log of actions' noise, in half-ranges. A Box: -0.5.
+    entropy_weight: NonNegative = 0.0  # The bonus for staying undecided. Discrete actions get some.
 
 
 def has_images(task: Task) -> bool:

@@ -2,7 +2,13 @@
 
 Every environment has a ring of slots, and slot k of environment i is row k * N + i. A slot holds a frame and the step
 taken from it, so what followed is simply the next slot. Some slots hold no step: the newest, the last of an episode
-that was cut, and the earlier frames of an episode's first stack.
+that was cut, and the earlier frames of an episode's first stack. With stacks of two, an episode that a time
+limit cut after two steps, and then the next episode, lie like this:
+
+    frame   p   a   b   c   p   d   e
+    step    -   0   1   -   -   0   -
+
+Step 1 was taken on the stack (a, b), and led to (b, c). p is the padding that an episode starts with.
 """
 
 import math
@@ -162,6 +168,7 @@ def _place(
                         break
                 slot = (written[i] * envs + i) % size
                 _mark(kinds, tree, (slot + (stack - 1) * envs) % size, NO_STEP, 0.0)  # it loses its oldest frame
+                # Row r's frames are places r * stack onwards, so its newest is the one before the next row's.
                 copies[0, count] = slot
                 copies[1, count] = (t * envs + i) * stack + frame if frame < stack else (next_row + 1) * stack - 1
                 count += 1

@@ -18,6 +18,7 @@ from runkit.capture import in_chunks
 from runkit.descent import minibatches
 from runkit.hardware import Hardware
 from runkit.logs import Row
+from runkit.storage import State
 
 CHUNK = 512  # rows that the policy assesses at once
 
@@ -51,6 +52,7 @@ class Rollout(Collector):
         self._served = (*self.inputs, self.actions, self.old, self.advantages, self.targets)
         self._tensors = [torch.as_tensor(rows_of(array), device=hardware.device) for array in self._served]
         self._shares_memory = hardware.device.type == "cpu"
+        self.rewarded = False  # whether any reward so far has been other than 0
         self._estimate(1.0, 1.0, True)  # loads the kernels
 
     def collect(self, gamma: float, gae_lambda: float, normalise_advantages: bool) -> int:
@@ -63,6 +65,9 @@ class Rollout(Collector):
             self.next_values[self.truncated] = in_chunks(self._assess, self._chunk, finals)[1]
         self.rewards /= self.tally(self.length, gamma)
         self._estimate(gamma, gae_lambda, normalise_advantages)
+        self.rewarded = self.rewarded or bool(self.rewards.any())
+        if not self.rewarded:  # advantages are only the new critic's noise, and following them would end the search
+            self.advantages[:] = 0
         if not self._shares_memory:
             for tensor, array in zip(self._tensors, self._served, strict=True):
                 tensor.copy_(torch.from_numpy(rows_of(array)))
@@ -86,6 +91,13 @@ class Rollout(Collector):
             {"train/explained_variance": 1 - float((self.targets - self.values).var()) / spread} if spread else {}
         )
         return super().metrics() | explained
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"rewarded": self.rewarded}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.rewarded = state.get("rewarded", True)  # not every format-1 checkpoint says
 
     def _estimate(self, gamma: float, lam: float, normalise: bool) -> None:
         gae(self.rewards, self.values, self.next_values, self.terminated, self.truncated, gamma, lam, self.advantages)

@@ -22,7 +22,7 @@ class WholeEpisodes(Collector):
     """Plays in rounds of one episode in each environment, of which each takes `length` steps at most.
 
     An environment that finishes early plays on while it waits. Those steps are counted but not kept: taking the
-    episodes that happen to finish would favour short ones. One environment alone never waits, and goes on where it was.
+    episodes that happen to finish would favour short ones. If the round cut an episode, all go on as they are.
     """
 
     def collect(self, count: int, gamma: float) -> tuple[list[Episode], int]:
@@ -49,10 +49,12 @@ class WholeEpisodes(Collector):
                     part[-1] = final[cuts.searchsorted((length - 1) * len(lengths) + i)]
             actions, rewards = self.actions[start:length, i].copy(), self.rewards[start:length, i].copy()
             episodes.append(Episode(inputs, actions, rewards, bool(self.terminated[length - 1, i])))
-            for array in (self.rewards, self.terminated, self.truncated):  # so that the statistics leave them out
-                array[length:longest, i] = 0
+        afresh = len(lengths) > 1 and (self.terminated[:longest] | self.truncated[:longest]).any(0).all()
+        if afresh:
+            for array in (self.rewards, self.terminated, self.truncated):  # so that the statistics leave out the waits
+                array[:longest][np.arange(longest)[:, None] >= lengths] = 0
         self.tally(longest, gamma)
-        if len(lengths) > 1:
+        if afresh:
             self.restart()
         return steps
 

@@ -9,6 +9,7 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
+from gymnasium.wrappers import TransformReward
 from hypothesis import given
 from hypothesis import strategies as st
 from stable_baselines3.common.logger import Logger
@@ -182,3 +183,24 @@ def test_an_accepted_step_is_within_the_limit_after_the_critic_has_learned_too(e
 def test_weights_cannot_move_from_under_a_captured_function():
     with pytest.raises(RuntimeError, match="Capture it later"):
         Weights(small(Echo).policy)
+
+
+@pytest.mark.parametrize("algo", ["actor_critic", "trpo", "ppo"])
+def test_the_policy_does_not_follow_noise_before_the_first_reward(algo):
+    agent = small(lambda: TransformReward(Echo(), lambda _: 0.0), algo, entropy_weight=0, **PLAIN)
+    before = actor(agent)
+    np.testing.assert_equal(actor(agent.learn(320)), before)
+
+
+def test_reinforce_plays_past_its_horizon_in_several_environments():
+    agent = REINFORCE(SyncVectorEnv(counters(3, 7)), horizon=5)
+    episodes, _ = agent.collector.collect(4, 0.9)
+    assert [episode.inputs[0].ravel().tolist() for episode in episodes[1::2]] == [[0, 1, 2, 3, 4, 5], [5, 6, 7]]
+    assert set(agent.collector.episodes.recent[:3, 0]) == {3, 7}
+
+
+def test_an_optimiser_compiled_beside_an_ordinary_network_learns_the_same():
+    make = partial(Echo, spaces.Box(0, 255, (6, 6), np.uint8))
+    compiled, plain = (small(make, "actor_critic", compile=on).learn(64) for on in (True, False))
+    assert compiled.hardware.compiles_optimiser and not plain.hardware.compiles_optimiser
+    torch.testing.assert_close(weights(compiled), weights(plain), atol=1e-5, rtol=1e-3)

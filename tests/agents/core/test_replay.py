@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv
-from gymnasium.wrappers import FrameStackObservation, TransformObservation
+from gymnasium.wrappers import ClipReward, FrameStackObservation, TransformObservation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -114,7 +114,7 @@ def test_every_sample_is_what_was_played(envs, length, size, stack, n_step, padd
         return env
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("envs.stacking.KEEP_OBSERVATIONS", (Recorded,))
+        patch.setattr("envs.stacking.PASS_OBSERVATIONS_ON", (Recorded,))
         shape = {"num_envs": envs, "rollout_steps": length, "buffer_size": size}
         agent = filled(make, 70, prioritised=prioritised, seed=seed, batch_size=64, **shape)
     assert agent.replay.stack == stack
@@ -134,7 +134,7 @@ def test_frames_are_stored_once_as_bytes():
     def make(altered=False):
         space = spaces.Box(0, 255, (10, 10), np.uint8)
         env = FrameStackObservation(TransformObservation(Counter(), lambda _: space.sample(), space), 4)
-        return TransformObservation(env, np.flip, env.observation_space) if altered else env
+        return TransformObservation(env, np.flip, env.observation_space) if altered else ClipReward(env, 0, 1)
 
     (frames,) = filled(make, 1, buffer_size=1000).replay.frames
     assert (frames.dtype, frames.nbytes) == (np.uint8, 1000 * 100)
