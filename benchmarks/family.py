@@ -89,7 +89,7 @@ def row(algo: str, env: str, seeds: list[Seed]) -> list[str]:
         *score,
         *times,
         f"{ours / theirs:.3f}",
-        f"{plain / theirs:.2f}",
+        f"{plain / theirs:.3f}",
     ]
 
 
