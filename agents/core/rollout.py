@@ -64,9 +64,11 @@ class Rollout(Collector):
         if finals:  # the row after a time limit starts a new episode; the future lies in the old one's last observation
             self.next_values[self.truncated] = in_chunks(self._assess, self._chunk, finals)[1]
         self.rewards /= self.tally(self.length, gamma)
-        self._estimate(gamma, gae_lambda, normalise_advantages)
-        self.rewarded = self.rewarded or bool(self.rewards.any())
-        if not self.rewarded:  # advantages are only the new critic's noise, and following them would end the search
+        # Without rewards, advantages are mostly the critic's noise. Magnified, they would end the search for one.
+        paid = bool(np.count_nonzero(self.rewards))
+        self._estimate(gamma, gae_lambda, normalise_advantages and paid)
+        self.rewarded = self.rewarded or paid
+        if not self.rewarded:
             self.advantages[:] = 0
         if not self._shares_memory:
             for tensor, array in zip(self._tensors, self._served, strict=True):

@@ -204,3 +204,10 @@ def test_an_optimiser_compiled_beside_an_ordinary_network_learns_the_same():
     compiled, plain = (small(make, "actor_critic", compile=on).learn(64) for on in (True, False))
     assert compiled.hardware.compiles_optimiser and not plain.hardware.compiles_optimiser
     torch.testing.assert_close(weights(compiled), weights(plain), atol=1e-5, rtol=1e-3)
+
+
+def test_a_rollout_without_a_reward_is_not_magnified():
+    rollout = small(lambda: TransformReward(Echo(), lambda _: 0.0)).rollout
+    rollout.rewarded = True
+    rollout.collect(0.9, 0.9, True)
+    assert rollout.advantages.any() and rollout.advantages == pytest.approx(rollout.targets - rollout.values, abs=1e-6)
