@@ -25,7 +25,7 @@ from envs.task import Task
 from runkit.descent import Descent
 from runkit.errors import UserError
 from runkit.logs import Row
-from runkit.schedules import ramp, scheduled
+from runkit.schedules import crossed, ramp, scheduled
 from runkit.settings import Count, Fraction, Natural, NonNegative
 from runkit.storage import State
 
@@ -86,15 +86,15 @@ class DQN(Agent[DQNConfig]):
 
     def step(self, progress: float) -> None:
         config, collector, before = self.config, self.collector, self.steps
-        self.epsilon = ramp(config.epsilon_start, config.epsilon_end, config.epsilon_fraction, progress)
-        self.epsilon = self.epsilon if before >= config.learning_starts else 1.0
+        falling = ramp(config.epsilon_start, config.epsilon_end, config.epsilon_fraction, progress)
+        self.epsilon = falling if before >= config.learning_starts else 1.0
         noise = self.policy.noise(collector.rng, config.rollout_steps, config.num_envs, epsilon=self.epsilon)
         self.replay.add(collector.play(noise))
         self.steps += int(np.count_nonzero(collector.real))
         collector.tally(config.rollout_steps, config.gamma)
         self.normalise()
 
-        if before // config.target_every != self.steps // config.target_every:
+        if crossed(config.target_every, before, self.steps):
             self.captured_sync()
         self.lr = scheduled(config.lr, config.lr_schedule, progress)
         if self.steps >= config.learning_starts:

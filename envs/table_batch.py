@@ -39,9 +39,9 @@ class TableBatch(KernelBatch):
     ) -> None:
         assert table.start is not None
         starts, shown, masked = np.flatnonzero(table.start), np.stack(table.observations, 1), table.mask is not None
-        outcomes = table.first, table.probability, table.successor, table.reward, table.terminal
         beginnings = starts, table.start[starts].cumsum()
-        self.rules = Rules(*outcomes, shown, table.legal, masked, *beginnings, time_limit or np.iinfo(np.int64).max)
+        limit = time_limit or np.iinfo(np.int64).max
+        self.rules = Rules(*table.outcome_arrays, shown, table.legal, masked, *beginnings, limit)
 
         # Transposed, so that each part of the observation is contiguous.
         obs, final_obs = np.zeros((2, shown.shape[1], num_envs), np.int64)

@@ -33,6 +33,11 @@ class TransitionTable:
     start: np.ndarray | None  # each state's chance of being an episode's first, where that is known
     mask: np.ndarray | None  # bool [states, actions], where the environment gives action masks
 
+    @property
+    def outcome_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """In the order in which kernels take them."""
+        return self.first, self.probability, self.successor, self.reward, self.terminal
+
     @classmethod
     def of(
         cls, pairs: Sequence[Iterable[Outcome]], observations: Obs, start: np.ndarray | None, mask: np.ndarray | None

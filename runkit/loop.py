@@ -12,6 +12,7 @@ from runkit import runs, signals
 from runkit.figures import draw_learning_curve
 from runkit.logs import EventLog, Row, write_table
 from runkit.progress import Report, progress
+from runkit.schedules import crossed
 from runkit.seeds import derive_seed
 from runkit.storage import State, write_json, write_state
 
@@ -168,8 +169,8 @@ class Trainer:
             self.train_seconds += now - started
 
             last = learner.steps >= plan.steps or self.converged
-            due = _crossed(plan.eval_every, before, learner.steps)
-            if last or due or _crossed(log_every, before, learner.steps):
+            due = crossed(plan.eval_every, before, learner.steps)
+            if last or due or crossed(log_every, before, learner.steps):
                 row, shown = self._row(), now
                 # While no episode has ended, an evaluation would run to its cap.
                 affordable = not plan.thrifty or (TRAIN_SCORE in row and learner.steps >= self.paid_off_at)
@@ -182,7 +183,7 @@ class Trainer:
                 shown = now
 
             every = plan.checkpoint_every
-            if now > save_at if every is None else _crossed(every, before, learner.steps):
+            if now > save_at if every is None else crossed(every, before, learner.steps):
                 self._save("running", folder)
                 saved = time.perf_counter()
                 save_at = saved + max(CHECKPOINT_SECONDS, (saved - now) / CHECKPOINT_SHARE)
@@ -227,7 +228,3 @@ class Trainer:
         scores = {"train": row.get(TRAIN_SCORE), "eval": evaluated.get(EVAL_SCORE)}
         shown = [f"{name} {value:.5g}" for name, value in scores.items() if value is not None]
         return "  ".join([*shown, f"{row['time/fps']:,.0f} {unit}/s"])
-
-
-def _crossed(every: int, before: int, after: int) -> bool:
-    return every > 0 and before // every != after // every

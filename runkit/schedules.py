@@ -15,3 +15,8 @@ def scheduled(start: float, schedule: Schedule, progress: float) -> float:
 def ramp(start: float, end: float, share: float, progress: float) -> float:
     """From `start` to `end` in a straight line over the first `share` of the budget, and then `end`."""
     return end if progress >= share else start + (end - start) * progress / share
+
+
+def crossed(every: int, before: int, after: int) -> bool:
+    """Whether a count passed a multiple of `every`. 0: never."""
+    return every > 0 and before // every != after // every

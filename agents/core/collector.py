@@ -71,7 +71,7 @@ class Collector:
 
     def tally(self, steps: int, gamma: float) -> float:
         """Take the first `steps` rows into the statistics of episodes and rewards. Returns the scale of a value."""
-        rewards, ended = self.rewards[:steps], (self.terminated | self.truncated)[:steps]
+        rewards, ended = self.rewards[:steps], self.terminated[:steps] | self.truncated[:steps]
         self.episodes.tally(rewards, ended, self.real)
         if not self.scale:
             return 1.0

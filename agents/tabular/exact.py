@@ -39,7 +39,7 @@ def optimum(task: Task) -> float | None:
     """
     if (table := task.table) is None:
         return None
-    return _rounded(_best_values(*_outcomes(table), table.legal, episode_cap(task, None)) @ table.start)
+    return _rounded(_best_values(*table.outcome_arrays, table.legal, episode_cap(task, None)) @ table.start)
 
 
 def exact_return(task: Task, policy: BasePolicy) -> float:
@@ -54,17 +54,13 @@ def expectation(table: TransitionTable, policy: BasePolicy, cap: int) -> Expecta
     assert table.start is not None
     actions = policy.choose(table.observations if table.mask is None else (*table.observations, table.mask), None)
     pairs = np.arange(len(actions)) * table.shape[1] + actions[:, 0]
-    mean, square, length = _moments(*_outcomes(table), pairs, table.start, cap)
+    mean, square, length = _moments(*table.outcome_arrays, pairs, table.start, cap)
     return Expectation(_rounded(mean), math.sqrt(max(square - mean * mean, 0.0)), length)
 
 
 def _rounded(value: float) -> float:
     """Without the rounding errors, so that equally good policies tie."""
     return float(f"{value:.11g}")
-
-
-def _outcomes(table: TransitionTable) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray]:
-    return table.first, table.probability, table.successor, table.reward, table.terminal
 
 
 @kernel

@@ -77,6 +77,10 @@ class TablePolicy(BasePolicy):
         np.maximum.at(worth, self._options, np.where(usable, values[:, None], -np.inf))
         return Decision.from_values(self.choose(inputs, rng)[0], worth, mask)
 
+    def state_values(self, inputs: Inputs) -> ndarray:
+        masked = len(inputs) > len(self.observations.parts)
+        return self.q[self.states(inputs)].max(1, where=self.legal(inputs[-1]) if masked else True, initial=-np.inf)
+
     def snapshot(self) -> State:
         if not np.isfinite(self.q).all():
             raise UserError("The table's values have overflowed, and were not saved. Scale the rewards down.")
