@@ -63,7 +63,10 @@ def self_contained(recipe: Recipe, kwargs: dict[str, Any], name: str, stored_in:
     return storing.self_contained(kwargs, stored_in)
 
 
-def make_rendering(recipe: Recipe, kwargs: dict[str, Any], name: str, mode: str) -> gym.Env:
+def make_in_mode(recipe: Recipe, kwargs: dict[str, Any], name: str, mode: str | None) -> gym.Env:
+    """An environment that renders in this mode, or with None, in whichever its arguments say."""
+    if mode is None:
+        return make(recipe, kwargs, name)
     creator = creator_of(recipe, name)
     if isinstance(creator, type) and isinstance(metadata := getattr(creator, "metadata", None), dict):
         _check_render_mode(metadata, mode, name)

@@ -1,13 +1,27 @@
-"""Tell when observations are stacks of the latest frames, so that each frame need be stored only once."""
+"""Observations that are stacks of the latest frames, oldest first. An episode starts with copies of its first."""
+
+import copy
 
 import gymnasium as gym
 from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from envs.spaces import ObservationLayout
 
 PASS_OBSERVATIONS_ON = (
     *(gym.Wrapper, gym.RewardWrapper, gym.ActionWrapper, wrappers.TimeLimit, wrappers.OrderEnforcing),
     *(wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics, wrappers.RecordVideo),
 )
+
+
+def stacked(env: gym.Env, size: int) -> gym.Env:
+    """Gymnasium's wrapper keeps the arrays that it is given, which an environment may go on to change."""
+    return wrappers.FrameStackObservation(wrappers.TransformObservation(env, copy.deepcopy, None), size)
+
+
+def stacked_layout(frame: ObservationLayout, size: int) -> ObservationLayout:
+    return ObservationLayout(batch_space(frame.space, size))
 
 
 def frame_stack(env: gym.Env | VectorEnv) -> int:

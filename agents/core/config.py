@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from envs.preprocessing import PIXEL_SIZE, PixelSize, StackSize
 from runkit.config import RunConfig
 from runkit.settings import Count, Finite, Fraction, Natural
 
@@ -16,6 +17,10 @@ EpisodeCount = Annotated[int, Meta(ge=1, le=1_000_000)]
 class AgentConfig(RunConfig):
     env: str | None = None  # A Gymnasium id, module:Id or module:EnvClass. `python -m envs` lists the ids.
     env_kwargs: dict[str, Any] = field(default_factory=dict)  # The environment's arguments: '{"g": 9.81}'.
+    pixels: bool = False  # Observe the environment's rendering, as RGB bytes.
+    pixel_size: PixelSize = PIXEL_SIZE  # The side of that image.
+    frame_stack: StackSize = 1  # Observe this many of the latest observations at once. With --atari, 4.
+    atari: bool = False  # Standard Atari preprocessing. It is on for an ALE game, unless you pass --no-atari.
     native: bool = True  # Use the task's compiled twin where it has one.
     num_envs: EnvCount = 8  # Environments stepped side by side.
     workers: Annotated[int, Meta(ge=0, le=1024)] = 0  # Processes that share the environments, if those are slow.

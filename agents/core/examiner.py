@@ -20,9 +20,13 @@ class Examiner:
     def __init__(self, task: Task, config: AgentConfig, source: Any, cheap: bool = False) -> None:
         """`source` is a second environment to evaluate on, or None for more of the task's own.
 
+        It is preprocessed as the task is, unless it is a `Task` already.
         A `cheap` policy, such as a table, gets more episodes where they cost little.
         """
-        self.task = task if source is None else Task(source, native=config.native)
+        if source is None or isinstance(source, Task):
+            self.task = source or task
+        else:
+            self.task = Task(source, native=config.native, preprocessing=task.preprocessing)
         self.task.check_fits(task.observations, task.actions)
         self.borrows = task.live_envs is not None and (source is None or source is task.source)  # the training ones
         self.config, self.cheap, self.cap = config, cheap, episode_cap(self.task, config.eval_max_steps)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.core.acting import BasePolicy
+from envs.preprocessing import Preprocessing
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
@@ -28,15 +29,21 @@ def load_policy(folder: Path) -> BasePolicy:
 
 
 def load_task(folder: Path, source: Any = None, kwargs: dict[str, Any] | None = None, native: bool = True) -> Task:
-    """The task that a run was trained on, unless the user names another `source` or other `kwargs`."""
+    """The task that a run was trained on, unless the user names another `source` or other `kwargs`.
+
+    Either way, its observations are preprocessed as the run's were.
+    """
     settings = runs.read_config(folder)["settings"]
     stored, stored_kwargs = settings.get("env"), settings.get("env_kwargs")
+    preprocessing = Preprocessing.stored_in(settings)
     if source is not None and not (isinstance(source, str) and source == stored):
-        return Task(source, kwargs, native=native)
+        return Task(source, kwargs, native=native, preprocessing=preprocessing)
     if not isinstance(stored, str) or not isinstance(stored_kwargs, dict):
         raise UserError(
             f"{folder} was trained on an environment made in Python, which a run cannot store. "
             "Name it with --env module:EnvClass, or pass it again from Python."
         )
     kwargs = stored_kwargs if kwargs is None else kwargs
-    return Task(stored, kwargs, native=native, stored_in=folder if source is None else None)
+    return Task(
+        stored, kwargs, native=native, preprocessing=preprocessing, stored_in=folder if source is None else None
+    )

@@ -1,10 +1,12 @@
 """From what a user gave to a task and its full settings, for a new run or a resumed one."""
 
 import tomllib
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agents.core.loading import load_task
+from envs.preprocessing import Preprocessing
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
@@ -32,12 +34,13 @@ def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -
     asked = build(agent.config_class, given)
     if env is None:
         raise UserError("Name an environment, as in --env CartPole-v1. `python -m envs` lists them.")
-    task = Task(env, asked.env_kwargs, native=asked.native)
+    task = Task(env, asked.env_kwargs, native=asked.native, preprocessing=Preprocessing.asked_in(given))
     given = {name: getattr(asked, name) for name in given}
     if task.live_envs:
         given.setdefault("num_envs", task.live_envs)
-    preset = presets_of(agent.name).get(task.id or "", {})
-    facts = {"env": task.entry, "env_kwargs": task.kwargs, "native": task.native}
+    # What suits a task's own observations says little about learning it from pixels.
+    preset = presets_of(agent.name).get(f"{task.id} pixels" if task.preprocessing.pixels else task.id or "", {})
+    facts = {"env": task.entry, "env_kwargs": task.kwargs, "native": task.native} | asdict(task.preprocessing)
     return task, build(agent.config_class, agent.defaults(task, preset, given) | given | facts)
 
 

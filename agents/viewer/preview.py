@@ -60,7 +60,7 @@ def _own_copy(task: Task) -> Task:
         return task
     if task.entry is None:
         raise UserError(f"{task.name} was passed ready-made and cannot be copied. Pass its class or a factory.")
-    return Task(task.entry, task.kwargs)
+    return Task(task.entry, task.kwargs, preprocessing=task.preprocessing)
 
 
 @contextmanager
