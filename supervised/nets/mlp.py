@@ -1,33 +1,53 @@
 """The multi-layer perceptron."""
 
-import math
 from collections.abc import Sequence
-from typing import Annotated, Literal, TypeVar
 
-from msgspec import Meta
 from torch import nn
 
-Activation = Literal["tanh", "relu", "elu", "silu"]
-Width = Annotated[int, Meta(ge=1, le=16_384)]
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+from supervised.nets.layers import ACTIVATIONS, INITS, NORMS, Activation, Dropout, Init, Norm, Width, Widths, orthogonal
 
-ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
+__all__ = ["ACTIVATIONS", "MLP", "Activation", "MLPFeatures", "Norm", "Width", "orthogonal"]
 
 
-def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
-    """Start a layer as a rotation times `gain`, so that signals neither grow nor fade with depth."""
-    nn.init.orthogonal_(layer.weight, gain)
-    if layer.bias is not None:
-        nn.init.zeros_(layer.bias)
-    return layer
+class MLPFeatures(nn.Sequential):
+    """Hidden layers alone, each linear, norm, activation, dropout. Maps [N, inputs] to [N, size]."""
+
+    def __init__(
+        self,
+        inputs: int,
+        *,
+        hidden: Widths = (128, 128),
+        activation: Activation = "relu",
+        init: Init = "orthogonal",
+        dropout: Dropout = 0,
+        norm: Norm = "none",
+    ) -> None:
+        super().__init__()
+        self.size = inputs
+        for width in hidden:
+            self.append(INITS[init](nn.Linear(self.size, width)))
+            if norm != "none":
+                self.append(NORMS[norm](width, eps=1e-5))
+            self.append(ACTIVATIONS[activation]())
+            if dropout:
+                self.append(nn.Dropout(dropout))
+            self.size = width
 
 
 class MLP(nn.Sequential):
+    """Hidden layers, then a linear one whose initial weights are scaled by `output_gain`."""
+
     def __init__(
-        self, inputs: int, hidden: Sequence[int], outputs: int, activation: Activation, output_gain: float = 1
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        activation: Activation,
+        output_gain: float = 1,
+        *,
+        init: Init = "orthogonal",
+        dropout: float = 0,
+        norm: Norm = "none",
     ) -> None:
-        layers: list[nn.Module] = []
-        for width in hidden:
-            layers += [orthogonal(nn.Linear(inputs, width)), ACTIVATIONS[activation]()]
-            inputs = width
-        super().__init__(*layers, orthogonal(nn.Linear(inputs, outputs), output_gain))
+        body = MLPFeatures(inputs, hidden=tuple(hidden), activation=activation, init=init, dropout=dropout, norm=norm)
+        super().__init__(*body, INITS[init](nn.Linear(body.size, outputs), output_gain))

@@ -1,0 +1,80 @@
+"""The vision transformer (Dosovitskiy et al., 2021)."""
+
+import math
+from typing import Annotated, Literal
+
+import torch
+from msgspec import Meta
+from torch import Tensor, nn
+
+from supervised.nets.fitting import by_size, is_photo
+from supervised.nets.layers import Depth, Dropout, Width, check_size, he
+from supervised.nets.positions import GridPositions, LearnedPositions
+from supervised.nets.transformer import Block
+
+EPS = 1e-6
+POSITION_SPREAD = 0.3  # about that of a patch's embedding, so that neither "where" nor "what" drowns the other
+
+
+class ViT(nn.Module):
+    """ViT-B/16 at 224x224: a token for each square patch, then transformer blocks. Maps [N, C, H, W] to [N, size]."""
+
+    def __init__(
+        self,
+        channels: int,
+        rows: int,
+        columns: int,
+        *,
+        patch: Annotated[int, Meta(ge=1, le=1024)] | None = None,
+        width: Width | None = None,
+        depth: Depth | None = None,
+        heads: Width | None = None,
+        pool: Literal["class", "mean"] = "class",
+        positions: Literal["1d", "2d"] = "1d",
+        stem: Literal["patch", "cnn"] = "patch",
+        dropout: Dropout = 0,
+    ) -> None:
+        super().__init__()
+        patch = patch or _fitting_patch(rows, columns)
+        width = width or by_size(rows, columns, board=64, screen=64, photo=768)
+        depth = depth or by_size(rows, columns, board=2, screen=2, photo=12)
+        heads = heads or math.gcd(width, 12 if is_photo(rows, columns) else 4)
+        grid = math.ceil(rows / patch), math.ceil(columns / patch)
+        tokens = math.prod(grid) + (pool == "class")
+        in_stem = rows * columns * width if stem == "cnn" else 0
+        check_size(in_stem + depth * tokens * (10 * width + heads * tokens), "activations for each image")
+
+        self.size = width
+        self.stem = _stem(channels, width, patch, stem == "cnn")
+        if rows % patch or columns % patch:
+            self.stem.insert(0, nn.ZeroPad2d((0, -columns % patch, 0, -rows % patch)))
+        self.class_token = nn.Parameter(torch.zeros(1, 1, width)) if pool == "class" else None
+        self.grid_positions = GridPositions(*grid, width, POSITION_SPREAD) if positions == "2d" else nn.Identity()
+        self.positions = LearnedPositions(tokens, width, POSITION_SPREAD) if positions == "1d" else nn.Identity()
+        self.blocks = nn.Sequential(*(Block(width, heads, eps=EPS, dropout=dropout) for _ in range(depth)))
+        self.norm = nn.LayerNorm(width, EPS)
+        if self.class_token is not None:  # at zero it would meet the first norm where that is steepest
+            nn.init.uniform_(self.class_token, -POSITION_SPREAD, POSITION_SPREAD)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.grid_positions(self.stem(x).flatten(2).transpose(1, 2))
+        if self.class_token is not None:
+            x = torch.cat([self.class_token.expand(x.shape[0], -1, -1), x], 1)
+        x = self.norm(self.blocks(self.positions(x)))
+        return x.mean(1) if self.class_token is None else x[:, 0]
+
+
+def _fitting_patch(rows: int, columns: int) -> int:
+    """16 pixels, but at least 4 patches along the longer side where it allows, and at most 24."""
+    side = max(rows, columns)
+    return max(min(16, math.ceil(side / 4)), math.ceil(side / 24))
+
+
+def _stem(channels: int, width: int, patch: int, convolutional: bool) -> nn.Sequential:
+    """A linear map of each patch, optionally after two 3x3 layers that take over part of its stride."""
+    layers: list[nn.Module] = []
+    for outputs in (max(8, width // 4), max(8, width // 2)) if convolutional else ():
+        stride = 1 if patch % 2 else 2
+        layers += [he(nn.Conv2d(channels, outputs, 3, stride, 1)), nn.ReLU()]
+        channels, patch = outputs, patch // stride
+    return nn.Sequential(*layers, he(nn.Conv2d(channels, width, patch, patch), gain=1))
