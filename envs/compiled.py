@@ -1,12 +1,4 @@
-"""A compiled batch of environments, from a module that holds only their rules.
-
-The module defines OBSERVATION_SPACE (one array), ACTION_SPACE, TIME_LIMIT, STATE_SIZE and three kernels,
-each about one environment:
-
-    start(state, rng)                                    draw a first state
-    advance(state, action, rng) -> (reward, terminated)  change the state; `action` is a row, inside the space
-    observe(state, obs)                                  write what the agent sees
-"""
+"""A compiled batch of environments, from `Rules` that are about only one."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -14,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box, Space
 from numpy import ndarray
 
 from envs.batch import Step
@@ -21,6 +14,8 @@ from envs.spaces import ActionLayout, ObservationLayout
 from runkit.errors import UserError
 from runkit.jit import inlined, kernel
 from runkit.seeds import derive_seed
+
+NEVER = 2**63 - 1  # a time limit
 
 
 def streams(seed: int, count: int) -> ndarray:
@@ -39,9 +34,37 @@ def uniform(rng: ndarray, low: float, high: float) -> float:
     return low + (high - low) * ((bits >> np.uint64(11)) * 2.0**-53)
 
 
+@inlined
+def below(rng: ndarray, count: int) -> int:
+    """A whole number from 0 to `count` - 1."""
+    return int(uniform(rng, 0.0, count))
+
+
 @kernel
 def clip(value: float, low: float, high: float) -> float:
     return low if value < low else high if value > high else value
+
+
+class Rules(NamedTuple):
+    """An environment as three kernels."""
+
+    observation_space: Box
+    action_space: Space
+    blank: ndarray  # a state before its first start. Parameters live here, in numbers that `start` leaves alone
+    start: Callable[..., None]  # (state, rng): draw a first state
+    advance: Callable[..., tuple[float, bool]]  # (state, action, rng) -> reward, terminated; the action is a valid row
+    observe: Callable[..., None]  # (state, obs): write what the agent sees, as one flat row
+
+    @classmethod
+    def of(cls, module: Any) -> "Rules":
+        """From a module with the three kernels, OBSERVATION_SPACE, ACTION_SPACE and a STATE_SIZE in floats."""
+        spaces, blank = (module.OBSERVATION_SPACE, module.ACTION_SPACE), np.zeros(module.STATE_SIZE)
+        return cls(*spaces, blank, module.start, module.advance, module.observe)
+
+    def observation(self, state: ndarray) -> ndarray:
+        obs = np.empty(self.observation_space.shape, self.observation_space.dtype)
+        self.observe(state, obs.reshape(-1))
+        return obs
 
 
 class Answer(NamedTuple):
@@ -115,13 +138,18 @@ class KernelBatch(ABC):
 
 
 class CompiledBatch(KernelBatch):
-    def __init__(self, rules: Any, num_envs: int) -> None:
-        self.rules = rules
-        observations, actions = ObservationLayout(rules.OBSERVATION_SPACE), ActionLayout(rules.ACTION_SPACE)
-        answer = Answer.around(observations.zeros(num_envs)[0], observations.zeros(num_envs)[0], sum(actions.sizes))
-        out = Step((answer.obs,), answer.reward, answer.terminated, answer.truncated, (answer.final_obs,), None)
-        state, action = np.zeros((num_envs, rules.STATE_SIZE)), np.zeros(actions.width, actions.dtype)
-        super().__init__(observations, actions, state, _step_kernel(rules), action, answer, out)
+    def __init__(self, rules: Rules, num_envs: int, time_limit: int | None = None) -> None:
+        if not isinstance(rules, Rules):  # SHIM
+            rules, time_limit = Rules.of(rules), rules.TIME_LIMIT  # SHIM
+        self.rules, self.time_limit = rules, time_limit
+        observations, actions = ObservationLayout(rules.observation_space), ActionLayout(rules.action_space)
+        obs, final_obs = observations.zeros(num_envs), observations.zeros(num_envs)
+        answer = Answer.around(obs[0].reshape(num_envs, -1), final_obs[0].reshape(num_envs, -1), sum(actions.sizes))
+        out = Step(obs, answer.reward, answer.terminated, answer.truncated, final_obs, None)
+        bounds = tuple(actions.low), tuple(actions.high)
+        step_all = _step_kernel(rules.start, rules.advance, rules.observe, *bounds, bool(actions.sizes))
+        extra = np.zeros(actions.width, actions.dtype), min(time_limit or NEVER, NEVER)
+        super().__init__(observations, actions, np.tile(rules.blank, (num_envs, 1)), step_all, extra, answer, out)
 
     def _start(self) -> None:
         for state, rng in zip(self.state, self.rng, strict=True):
@@ -134,25 +162,23 @@ class CompiledBatch(KernelBatch):
 
 
 @functools.cache
-def _step_kernel(rules: Any) -> Callable[..., None]:
-    layout = ActionLayout(rules.ACTION_SPACE)
-    low, high = layout.low, layout.high
-    offset = low if layout.sizes else np.zeros_like(low)
+def _step_kernel(start: Any, advance: Any, observe: Any, low: Any, high: Any, discrete: bool) -> Callable[..., None]:
+    low, high = np.array(low), np.array(high)
+    offset = low if discrete else np.zeros_like(low)
 
     @inlined
-    def step_all(
-        actions: ndarray, action: ndarray, state: ndarray, elapsed: ndarray, rng: ndarray, out: Answer
-    ) -> None:
+    def step_all(actions: ndarray, extra: Any, state: ndarray, elapsed: ndarray, rng: ndarray, out: Answer) -> None:
+        action, time_limit = extra
         for i in range(len(actions)):
             for j in range(len(action)):
                 action[j] = clip(actions[i, j] + offset[j], low[j], high[j])
-            out.reward[i], out.terminated[i] = rules.advance(state[i], action, rng[i])
+            out.reward[i], out.terminated[i] = advance(state[i], action, rng[i])
             elapsed[i] += 1
-            out.truncated[i] = elapsed[i] >= rules.TIME_LIMIT
+            out.truncated[i] = elapsed[i] >= time_limit
             if out.terminated[i] or out.truncated[i]:
-                rules.observe(state[i], out.final_obs[i])
-                rules.start(state[i], rng[i])
+                observe(state[i], out.final_obs[i])
+                start(state[i], rng[i])
                 elapsed[i] = 0
-            rules.observe(state[i], out.obs[i])
+            observe(state[i], out.obs[i])
 
     return step_all

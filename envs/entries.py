@@ -13,7 +13,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from envs import gridworld
-from envs.classic import TWINS
+from envs.twins import OWN, is_replaced
 from runkit.errors import UserError
 
 OUR_PACKAGES = ("envs", "agents", "runkit", "supervised", "generative")
@@ -46,20 +46,13 @@ def look_up(entry: str, stored_in: Path | None = None) -> EnvSpec | type[gym.Env
     raise UserError(f"There is no environment named {name!r}. {hint} {own}.")
 
 
-def is_replaced(spec: EnvSpec) -> bool:
-    """Whether the user has registered something else under the id of a task that has a twin."""
-    twin = TWINS.get(spec.id)
-    actual = (spec.entry_point, spec.max_episode_steps, spec.kwargs, spec.additional_wrappers)
-    return twin is not None and actual != (twin.original, twin.time_limit, {}, ())
-
-
 def entry_of_spec(spec: EnvSpec) -> str | None:
     """A new process knows only Gymnasium's ids and ours, so for any other we name the module that registers it."""
     if is_replaced(spec):
         return None
     point = spec.entry_point
     module = point.partition(":")[0] if isinstance(point, str) else getattr(point, "__module__", "__main__")
-    known = module.partition(".")[0] in ("gymnasium", "__main__") or spec.id in gridworld.IDS
+    known = module.partition(".")[0] in ("gymnasium", "__main__") or spec.id in (*gridworld.IDS, *OWN)
     return spec.id if known else f"{module}:{spec.id}"
 
 

@@ -6,14 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from envs import arcade, memory
 from envs.batch import BatchEnv
 from envs.classic import TWINS, Twin
+
+OWN = arcade.GAMES | memory.GAMES  # their Gymnasium classes and their batches run the same kernels
 
 
 def twin_of(id: str | None, arguments: dict[str, Any]) -> Callable[[int], BatchEnv] | None:
     """What makes a compiled batch of so many environments, if the task with the user's `arguments` has one."""
+    if id in OWN and arguments.get("render_mode") is None:
+        return partial(_own_batch, id, dict(arguments))
     if id in TWINS and _are_defaults(TWINS[id], arguments):
         return partial(_classic_batch, TWINS[id])
     return None
@@ -21,16 +26,32 @@ def twin_of(id: str | None, arguments: dict[str, Any]) -> Callable[[int], BatchE
 
 def pixel_arguments(id: str | None) -> dict[str, Any] | None:
     """The arguments that make the task observe pixels of its own drawing, if it can."""
-    return None
+    return {"observation": "pixels"} if id in arcade.GAMES else None
+
+
+def is_replaced(spec: EnvSpec) -> bool:
+    """Whether the user has registered something else under the id of a task that has a compiled form."""
+    known = OWN.get(spec.id) or TWINS.get(spec.id)
+    actual = (spec.entry_point, spec.max_episode_steps, spec.kwargs, spec.additional_wrappers)
+    return known is not None and actual != (known.entry_point, known.time_limit, {}, ())
 
 
 def _are_defaults(twin: Twin, arguments: dict[str, Any]) -> bool:
-    accepted = inspect.signature(load_env_creator(twin.original)).parameters
+    accepted = inspect.signature(load_env_creator(twin.entry_point)).parameters
     defaults = {key: parameter.default for key, parameter in accepted.items()} | {"max_episode_steps": twin.time_limit}
     return all(key in defaults and defaults[key] == value for key, value in arguments.items())
 
 
 def _classic_batch(twin: Twin, num_envs: int) -> BatchEnv:
+    from envs.compiled import CompiledBatch, Rules
+
+    return CompiledBatch(Rules.of(importlib.import_module(f"envs.classic.{twin.rules}")), num_envs, twin.time_limit)
+
+
+def _own_batch(id: str, arguments: dict[str, Any], num_envs: int) -> BatchEnv:
     from envs.compiled import CompiledBatch
 
-    return CompiledBatch(importlib.import_module(f"envs.classic.{twin.rules}"), num_envs)
+    arguments = dict(arguments)
+    limit = arguments.pop("max_episode_steps", None) or OWN[id].time_limit
+    env: Any = load_env_creator(OWN[id].entry_point)(**arguments)
+    return CompiledBatch(env.rules, num_envs, None if limit == -1 else limit)

@@ -1,4 +1,4 @@
-"""Compiled twins of Gymnasium's classic control tasks. `envs.compiled` says what a file of rules holds.
+"""Compiled twins of Gymnasium's classic control tasks. `envs.compiled.Rules` says what a file of rules holds.
 
 Blackjack is here as a transition table, which Gymnasium's own lacks.
 """
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 class Twin(NamedTuple):
     rules: str  # the module in this package
-    original: str  # the entry point that Gymnasium registers
+    entry_point: str  # of the original, as Gymnasium registers it
     time_limit: int
 
 
