@@ -7,14 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from torch.nn import Module
+
     from agents.core.acting import BasePolicy
 
 
-def load(run: str | Path) -> "BasePolicy":
-    """The policy of a run folder, on the CPU. Nothing that the run names is imported or executed."""
+def load(run: str | Path, encoder: "Module | None" = None) -> "BasePolicy":
+    """The policy of a run folder, on the CPU. Nothing that the run names is imported or executed.
+
+    If it was trained with an `encoder` of your own, pass a new one of the same build. A copy of it gets the weights.
+    """
     from agents.core.loading import load_policy
 
-    return load_policy(Path(run).expanduser())
+    return load_policy(Path(run).expanduser(), encoder)
 
 
 def _check_not_shadowed() -> None:

@@ -15,7 +15,7 @@ from torch import Tensor
 from agents.core.agent import Agent
 from agents.core.command import main
 from agents.core.config import EnvCount
-from agents.core.deep import PolicyGradientConfig, has_images, make_policy
+from agents.core.deep import PolicyGradientConfig, has_images, has_memory, make_policy
 from agents.core.policy import Policy
 from agents.core.rollout import Rollout
 from envs.task import Task
@@ -49,11 +49,11 @@ class ActorCritic(Agent[ActorCriticConfig]):
     policy: Policy
 
     def build(self) -> None:
-        config = self.config
-        self.policy, hardware = make_policy(self.task, config, config.num_envs * config.rollout_steps)
+        config, size = self.config, self.config.num_envs * self.config.rollout_steps
+        self.policy, hardware = make_policy(self.task, config, size, self.own_encoder)
         self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm, hardware)
         self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
-        self.captured_update = hardware.capture(self.update, np.arange(self.rollout.size), 0.0)
+        self.captured_update = hardware.capture(self.update, np.zeros(self.rollout.size, int), 0.0)
         self.losses = np.zeros(len(LOSSES))
 
     def step(self, progress: float) -> None:
@@ -78,6 +78,7 @@ class ActorCritic(Agent[ActorCriticConfig]):
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         chosen: dict[str, Any] = {"lr": 2.5e-4} if has_images(task) else {}
         chosen |= {"entropy_weight": 0.001} if task.actions.sizes else {"log_std_init": -0.5}
+        chosen |= {"rollout_steps": 32, "gae_lambda": 0.95} if has_memory(preset, given) else {}  # to learn through
         return chosen | preset
 
     def restart(self) -> None:

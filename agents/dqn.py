@@ -18,9 +18,10 @@ from torch import Tensor
 from agents.core.agent import Agent
 from agents.core.collector import Collector, rows_of
 from agents.core.command import main
-from agents.core.deep import DeepConfig, has_images, placed
+from agents.core.deep import DeepConfig, has_images, has_memory, placed
 from agents.core.q_policy import QArchitecture, QPolicy
 from agents.core.replay import Replay
+from agents.core.sequence_replay import SequenceReplay
 from envs.task import Task
 from runkit.descent import Descent
 from runkit.errors import UserError
@@ -47,6 +48,7 @@ class DQNConfig(DeepConfig):
     double: bool = True  # The network chooses the next action, and its target values it.
     dueling: bool = True  # Learn Q as a state's value plus each action's advantage.
     n_step: Annotated[int, Meta(ge=1, le=1000)] = 1  # Real rewards in a target. More learn faster, with a bias.
+    burn_in: Annotated[int, Meta(ge=0, le=1024)] = 8  # With a memory: steps that warm it up before each sequence.
     prioritised: bool = False  # Replay a step more often the larger its error.
     priority_alpha: Fraction = 0.6  # A priority is the error to this power.
     priority_beta: Fraction = 0.4  # How much of the resulting bias is undone at the start; it rises to 1.
@@ -69,20 +71,18 @@ class DQN(Agent[DQNConfig]):
 
     def build(self) -> None:
         config, task, batch_size = self.config, self.task, self.config.batch_size
-        shape = QArchitecture(
-            config.hidden, config.activation, config.normalize_obs, config.dueling, config.epsilon_end
-        )
-        self.policy, hardware = placed(partial(QPolicy, task.observations, task.actions, shape), config, batch_size)
+        shape = QArchitecture(**config.architecture(), dueling=config.dueling, epsilon=config.epsilon_end)
+        make = partial(QPolicy, task.observations, task.actions, shape, self.own_encoder)
+        self.policy, hardware = placed(make, config, batch_size)
         self.target = copy.deepcopy(self.policy).requires_grad_(False)
         self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm, hardware)
         self.collector = Collector(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.normalise = self.policy.encoder.observer(hardware, [rows_of(part[:-1]) for part in self.collector.inputs])
-        self.replay = Replay(self.collector, config.buffer_size, task.frame_stack, config.prioritised, batch_size)
-
-        numbers, (action, *inputs) = np.zeros((3, batch_size), np.float32), self.collector.example(batch_size)
-        self.captured_update = hardware.capture(self.update, 0.0, action, *numbers, *inputs, *inputs)
-        self.captured_sync = hardware.capture(self.sync)
-        self.errors = numbers[0]
+        kind = SequenceReplay if self.policy.memory else Replay
+        self.replay = kind(self.collector, hardware, config.buffer_size, task.frame_stack, config.prioritised)
+        self.replay.prepare(batch_size, config.sequence_length, config.burn_in, config.n_step)
+        self.captured_update, self.captured_sync = hardware.capture(self.update, 0.0), hardware.capture(self.sync)
+        self.errors = np.zeros(1)
 
     def step(self, progress: float) -> None:
         config, collector, before = self.config, self.collector, self.steps
@@ -100,21 +100,20 @@ class DQN(Agent[DQNConfig]):
         if self.steps >= config.learning_starts:
             beta = ramp(config.priority_beta, 1.0, 1.0, progress)
             for _ in range(config.updates):
-                *step, inputs, later = self.replay.sample(config.n_step, config.gamma, beta)
-                (self.errors,) = self.captured_update(self.lr, *step, *inputs, *later)
+                self.replay.sample(config.n_step, config.gamma, beta)
+                (self.errors,) = self.captured_update(self.lr)
                 if config.prioritised:  # Schaul et al. (2016). The constant leaves every step a chance.
                     self.replay.prioritise((np.abs(self.errors) + 1e-4) ** config.priority_alpha)
             self.adam.check_finite(self.steps)
 
-    def update(
-        self, lr: Tensor, action: Tensor, reward: Tensor, discount: Tensor, weight: Tensor, *both: Tensor
-    ) -> tuple[Tensor]:
-        """One gradient step on the squared TD errors, which it returns."""
-        inputs, later = both[: len(both) // 2], both[len(both) // 2 :]
+    def update(self, lr: Tensor) -> tuple[Tensor]:
+        """One gradient step on the latest sample's squared TD errors, which it returns."""
+        inputs, action, reward, discount, weight, later, ahead = self.replay.batch()
         with torch.no_grad():
-            values = self.target(*later)
-            target = td_target(reward, discount, values, self.policy(*later) if self.config.double else values)
+            values = self.target(*later)[ahead]
+            target = td_target(reward, discount, values, self.policy(*later)[ahead] if self.config.double else values)
         error = (self.policy(*inputs).gather(-1, action).squeeze(-1) - target) / self.policy.value_scale
+        error = torch.where(weight > 0, error, 0)
         self.adam.step((weight * error.square()).mean(), lr)
         return (error.detach(),)
 
@@ -136,6 +135,8 @@ class DQN(Agent[DQNConfig]):
         chosen["buffer_size"] = min(DQNConfig.buffer_size, USUAL_BUFFER_BYTES // frame)
         if has_images(task):
             chosen |= {"lr": 2.5e-4, "batch_size": 32, "updates": 4, "hidden": (), "target_every": 2000}
+        if has_memory(preset, given):
+            chosen |= {"batch_size": 256, "updates": 1, "sequence_length": 16, "target_every": 1000}
         chosen |= preset
         # However the steps of an iteration are changed, each is replayed as often.
         steps = [(source["num_envs"] * source["rollout_steps"]) for source in (chosen, chosen | given)]

@@ -67,13 +67,13 @@ class PPO(Agent[PPOConfig]):
 
     def build(self) -> None:
         config = self.config
-        self.policy, hardware = make_policy(self.task, config, config.batch_size)
+        self.policy, hardware = make_policy(self.task, config, config.batch_size, self.own_encoder)
         self.hardware, self.adam = hardware, Descent(self.policy, config.max_grad_norm, hardware)
         self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
-        self.batch_size = min(config.batch_size, self.rollout.size)
+        self.batch_size = self.rollout.whole_sequences(config.batch_size)
         self.beta = config.kl_weight
         self.totals = torch.zeros(len(LOSSES) + 1, device=hardware.device)  # and the number of updates
-        self.captured_update = hardware.capture(self.update, np.arange(self.batch_size), 0.0, 0.0, 0.0)
+        self.captured_update = hardware.capture(self.update, np.zeros(self.batch_size, int), 0.0, 0.0, 0.0)
 
     def step(self, progress: float) -> None:
         config = self.config

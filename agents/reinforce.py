@@ -59,13 +59,13 @@ class REINFORCE(Agent[REINFORCEConfig]):
 
     def build(self) -> None:
         config = self.config
-        self.policy, hardware = make_policy(self.task, config, config.batch_size)
+        self.policy, hardware = make_policy(self.task, config, config.batch_size, self.own_encoder)
         self.hardware, self.mean_return = hardware, 0.0
         self.adam = Descent(self.policy.acting_part(), config.max_grad_norm, hardware)
         self.critic = Critic(self.policy, hardware, config.batch_size, config.max_grad_norm)
         self.collector = WholeEpisodes(self.envs, self.policy, hardware, config, config.horizon)
 
-        self.chunk = min(config.batch_size, config.horizon)
+        self.chunk = min(config.sequence_length if self.policy.memory else config.batch_size, config.horizon)
         number = np.zeros(self.chunk, np.float32)
         self.captured_gradient = hardware.capture(self.gradient, number, number, *self.collector.example(self.chunk))
         self.captured_descend = hardware.capture(self.adam.descend, self.adam.weights.vector.numpy(force=True), 0.0)
@@ -76,7 +76,7 @@ class REINFORCE(Agent[REINFORCEConfig]):
         episodes, steps = self.collector.collect(config.episodes, config.gamma)
         self.steps += steps
         inputs = tuple(np.concatenate([e.inputs[i][:-1] for e in episodes]) for i in range(len(episodes[0].inputs)))
-        self.policy.encoder.observe_arrays(inputs)
+        self.policy.encoder.observe(*self.policy.tensors(*self.policy.encoder.vectors_in(inputs)))
 
         scale = float(self.policy.value_scale)
         gradients, returns = zip(*(self.learn_from(episode, scale) for episode in episodes), strict=True)
@@ -104,7 +104,7 @@ class REINFORCE(Agent[REINFORCEConfig]):
         ), returns
 
     def gradient(self, weight: Tensor, entropy_weight: Tensor, action: Tensor, *inputs: Tensor) -> tuple[Tensor]:
-        policy = self.policy.distribution(*inputs)
+        policy = self.policy.distribution(*self.policy.in_sequences(inputs, len(action)))
         gain = policy_gradient_objective(policy.log_prob(action), weight) + (entropy_weight * policy.entropy()).sum()
         return (self.adam.weights.gradient(gain),)
 

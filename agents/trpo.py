@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from msgspec import Meta
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from agents.core.agent import Agent
 from agents.core.collector import rows_of
@@ -44,6 +45,7 @@ class TRPOConfig(PolicyGradientConfig):
     backtrack_factor: Annotated[float, Meta(gt=0, lt=1)] = 0.8  # From one length to the next.
     epochs: Count = 5  # The critic's passes over each rollout. --lr is the critic's too.
     batch_size: Count = 128  # Steps in the critic's minibatch.
+    mixed_precision: bool = False  # Conjugate gradient needs products more exact than bfloat16 gives.
 
 
 def conjugate_gradient(product: Callable[[np.ndarray], np.ndarray], b: np.ndarray, iterations: int) -> np.ndarray:
@@ -78,13 +80,14 @@ class TRPO(Agent[TRPOConfig]):
 
     def build(self) -> None:
         config, size = self.config, self.config.num_envs * self.config.rollout_steps
-        self.policy, hardware = make_policy(self.task, config, size)
+        self.policy, hardware = make_policy(self.task, config, size, self.own_encoder)
         self.hardware, self.weights = hardware, Weights(self.policy.acting_part())
         self.critic = Critic(self.policy, hardware, min(config.batch_size, size), config.max_grad_norm)
         self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
-        rows, vector = np.arange(size), self.weights.vector.numpy(force=True)
+        rows, vector = np.zeros(self.rollout.size, int), self.weights.vector.numpy(force=True)
+        self.fisher_rows = self.rollout.whole_sequences(config.fisher_rows)
         self.captured_gradient = hardware.capture(self.gradient, rows)
-        self.captured_product = hardware.capture(self.fisher_product, rows[: config.fisher_rows], vector)
+        self.captured_product = hardware.capture(self.fisher_product, rows[: self.fisher_rows], vector)
         self.captured_outcome = hardware.capture(torch.no_grad()(self.gain_and_kl), rows)
 
     def step(self, progress: float) -> None:
@@ -94,7 +97,7 @@ class TRPO(Agent[TRPOConfig]):
         self.accepted, self.gain, self.kl = False, 0.0, 0.0
         for rows in rollout.minibatches(rollout.size, epochs=1):  # the whole rollout, once
             gradient = self.captured_gradient(rows)[0].astype(np.float64)
-            product = partial(self.damped_product, rollout.rng.permutation(rows)[: config.fisher_rows])
+            product = partial(self.damped_product, next(rollout.minibatches(self.fisher_rows, epochs=1)))
             self.line_search(rows, natural_step(product, gradient, config.kl_limit, config.cg_iterations))
 
         self.lr = scheduled(config.lr, config.lr_schedule, progress)
@@ -127,7 +130,8 @@ class TRPO(Agent[TRPOConfig]):
 
     def fisher_product(self, rows: Tensor, v: Tensor) -> tuple[Tensor]:
         """F v, without F: F is the divergence's second derivative, so F v is the gradient of (its gradient . v)."""
-        slope = self.weights.gradient(self.gain_and_kl(rows)[1], create_graph=True)
+        with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+            slope = self.weights.gradient(self.gain_and_kl(rows)[1], create_graph=True)
         return (self.weights.gradient((slope * v).sum()),)
 
     def damped_product(self, rows: np.ndarray, v: np.ndarray) -> np.ndarray:

@@ -76,10 +76,13 @@ class Descent:
 
 
 def minibatches(rows: np.ndarray, size: int, epochs: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """`rows`, shuffled in place. An epoch's last minibatch is topped up from its first, so that all have one shape."""
+    """`rows`, shuffled in place. An epoch's last minibatch is topped up from its first, so that all have one shape.
+
+    A table of rows is a list of sequences, which stay whole.
+    """
     for _ in range(epochs):
-        if len(rows) == size:
-            yield rows
+        if rows.size == size:
+            yield rows.ravel()
         else:
             rng.shuffle(rows)
-            yield from np.resize(rows, (math.ceil(len(rows) / size), size))
+            yield from np.resize(rows, (math.ceil(rows.size / size), size))

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from runkit import precision
 from runkit.capture import Captured, capture
 from runkit.capture.trace import Function
 from runkit.errors import UserError
+from runkit.memory import available_bytes
 
 SMALL_WORK = 3e8  # multiply-adds in a forward pass over one batch; below this, one compiled thread beats sharing it out
 
@@ -21,10 +23,13 @@ class Hardware:
     threads: int
     compiled: bool
     compiles_optimiser: bool  # alone, beside a network that runs in ordinary torch
+    mixed: bool = False  # see `runkit.precision`
 
     @classmethod
-    def choose(cls, model: nn.Module, batch_size: int, device: str, threads: int | None, compile: bool) -> "Hardware":
-        convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+    def choose(
+        cls, model: nn.Module, batch_size: int, device: str, threads: int | None, compile: bool, mixed: bool = False
+    ) -> "Hardware":
+        convolutional = any(isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d) for layer in model.modules())
         small = batch_size * sum(weights.numel() for weights in model.parameters()) < SMALL_WORK and not convolutional
         if device == "auto":
             device = "cuda" if not small and torch.cuda.is_available() else "cpu"
@@ -32,10 +37,15 @@ class Hardware:
             raise UserError(f"The device {device} is not available to this build of torch ({torch.__version__}).")
         threads = threads or (1 if small else torch.get_num_threads())
         compiled = compile and device == "cpu" and not convolutional and (small or threads == 1)
-        return cls(torch.device(device), threads, compiled, compile and device == "cpu" and not compiled)
+        mixed = mixed and not small and not compiled and precision.pays_on(torch.device(device))
+        return cls(torch.device(device), threads, compiled, compile and device == "cpu" and not compiled, mixed)
 
     def capture(self, function: Function, *examples: Any) -> Captured:
+        function = precision.allowing()(function) if self.mixed else function
         return capture(function, *examples, device=self.device, compiled=self.compiled)
+
+    def free_bytes(self) -> int:
+        return torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else available_bytes()
 
     def __str__(self) -> str:
         return f"{self.threads} CPU thread{'s' * (self.threads > 1)}" if self.device.type == "cpu" else str(self.device)

@@ -47,12 +47,15 @@ class Agent(ABC, Generic[Config]):
     def __init__(self, env: Any = None, *, eval_env: Any = None, **settings: Any) -> None:
         """`env` is an id, an Env, its class, a factory or a VectorEnv. The settings are the command's flags.
 
+        A deep agent's `encoder` may be a torch module, which is copied.
         Evaluation makes environments of its own, from `eval_env` if that is given.
         """
         settings = (read_settings(settings["config"]) if settings.get("config") else {}) | settings
         if env is None:
             env = settings.get("env")
         given = {name: value for name, value in settings.items() if name not in ("env", *PLACES)}
+        self.own_encoder = None if isinstance(given.get("encoder", ""), str | Path) else given.pop("encoder")
+        given |= {} if self.own_encoder is None else {"encoder": "own"}
         resume, out = (Path(path).expanduser() if (path := settings.get(name)) else None for name in ("resume", "out"))
         self.folder, self.steps = resume or out, 0
         self.trainer, self._claims = Trainer(self), runs.Claims()

@@ -5,17 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from agents.core.deep import DeepConfig
-from agents.core.inputs import Inputs, final_inputs_of, inputs_of
+from agents.core.inputs import Inputs, blank_memory, carried, final_inputs_of, inputs_of
 from agents.core.neural import NeuralPolicy
 from agents.core.returns import Episodes, RewardScale
 from envs.batch import BatchEnv
 from runkit.errors import UserError
 from runkit.hardware import Hardware
 from runkit.logs import Row
+from runkit.mirror import Mirror
 from runkit.seeds import derive_seed
 from runkit.storage import State
 
 LARGEST_ROLLOUT = 16 * 2**30  # bytes
+MEMORY = "first", "state"  # in a checkpoint
 
 
 class Collector:
@@ -28,12 +30,14 @@ class Collector:
         self.size, shape = length * envs.num_envs, (length, envs.num_envs)
         self.episodes = Episodes(envs.num_envs)
         self.scale = RewardScale(envs.num_envs) if config.normalize_reward else None
+        self.clips_rewards = config.clip_reward
         self.rng = np.random.default_rng(derive_seed(config.seed, "rollout"))
         self.restart()
-        first, noise = inputs_of(self.last), policy.noise(None, envs.num_envs)
+        first, noise = inputs_of(self.last) + self.memory, policy.noise(None, envs.num_envs)
         _check_fits(length * (sum(part.nbytes for part in first) + 6 * noise.nbytes + 64 * envs.num_envs))
 
         self.inputs = tuple(np.zeros((length + 1, *part.shape), part.dtype) for part in first)  # and where it ended
+        self.uploads: list[Mirror] = []  # of the inputs, which are sent to the device while the environments step
         self.actions = np.zeros((*shape, envs.actions.width), envs.actions.dtype)
         self.rewards = np.zeros(shape)
         self.terminated, self.truncated = np.zeros(shape, bool), np.zeros(shape, bool)
@@ -45,6 +49,7 @@ class Collector:
     def restart(self) -> None:
         """Drop the episodes under way and start new ones."""
         self.last = self.envs.reset(int(self.rng.integers(2**63)))
+        self.memory = blank_memory(self.envs.num_envs, self.policy.state_size)
         self.episodes.under_way[:] = 0
         if self.scale:
             self.scale.running[:] = 0
@@ -53,19 +58,26 @@ class Collector:
         """Take a step for each noise. Returns the last inputs of the episodes that a time limit cut, in order."""
         step, cuts = self.last, []
         for t, noise in enumerate(noises):
-            inputs = inputs_of(step)
+            inputs = inputs_of(step) + self.memory
             for i, part in enumerate(inputs):
                 self.inputs[i][t] = part
-            (actions,) = self._act(noise, *inputs)
+            answer = self._act(noise, *inputs)
+            for upload in self.uploads:
+                upload.send(t)
+            actions = answer[0]
             self.actions[t] = actions  # as drawn: clipping is the environment's business, and would falsify the ratio
             step = self.envs.step(actions)
             self.rewards[t], self.terminated[t], self.truncated[t] = step.reward, step.terminated, step.truncated
             if step.filler is not None:
                 self.real[t] = ~step.filler
             if 1 in step.truncated.tobytes():  # any(), at a twentieth of the cost
-                cuts.append([part[step.truncated] for part in final_inputs_of(step)])
-        for i, part in enumerate(inputs_of(step)):
+                cuts.append([part[step.truncated] for part in final_inputs_of(step) + carried(*answer[1:])])
+            if self.memory:
+                self.memory = step.terminated | step.truncated | ~self.real[t], answer[1].copy()
+        for i, part in enumerate(inputs_of(step) + self.memory):
             self.inputs[i][t + 1] = part
+        for upload in self.uploads:
+            upload.send(t + 1)
         self.last = step
         return tuple(np.concatenate(part) for part in zip(*cuts, strict=True)) if cuts else None
 
@@ -73,6 +85,8 @@ class Collector:
         """Take the first `steps` rows into the statistics of episodes and rewards. Returns the scale of a value."""
         rewards, ended = self.rewards[:steps], self.terminated[:steps] | self.truncated[:steps]
         self.episodes.tally(rewards, ended, self.real)
+        if self.clips_rewards:
+            np.sign(rewards, out=rewards)
         if not self.scale:
             return 1.0
         self._value_scale[...] = scale = self.scale.update(rewards, ended, gamma)
@@ -87,7 +101,9 @@ class Collector:
 
     def state_dict(self) -> State:
         state = {"rng": self.rng.bit_generator.state, "envs": self.envs.state_dict(), "episodes": vars(self.episodes)}
-        return state | {"scale": vars(self.scale) if self.scale else None}
+        return (
+            state | {"scale": vars(self.scale) if self.scale else None} | dict(zip(MEMORY, self.memory, strict=False))
+        )
 
     def load_state_dict(self, state: State) -> None:
         self.rng.bit_generator.state = state["rng"]
@@ -96,6 +112,7 @@ class Collector:
             vars(self.scale).update(state["scale"])
         if state["envs"]:
             self.last = self.envs.load_state_dict(state["envs"])
+            self.memory = tuple(state[name] for name in MEMORY if self.memory)
         else:
             self.restart()
 

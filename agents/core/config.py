@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from envs.preprocessing import PIXEL_SIZE, PixelSize, StackSize
+from envs.task import Task
 from runkit.config import RunConfig
 from runkit.settings import Count, Finite, Fraction, Natural
 
@@ -32,3 +33,13 @@ class AgentConfig(RunConfig):
     eval_max_steps: Count | None = None  # Cut evaluation episodes here. Default: the task's limit, or 10,000.
     checkpoint_every: Natural | None = None  # Steps between checkpoints. Default: every 20 seconds.
     render: bool = False  # Show an episode after each evaluation.
+
+    @classmethod
+    def resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """What was given, with any setting that stands for several spelt out."""
+        return given
+
+    @classmethod
+    def suited_to(cls, task: Task) -> dict[str, Any]:
+        """Defaults that follow from the task alike for every agent with these settings."""
+        return {}

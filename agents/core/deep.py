@@ -1,19 +1,22 @@
 """What agents with a neural policy share: their settings, and a policy on the hardware that suits it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
 from agents.core.config import AgentConfig
-from agents.core.neural import Architecture, NeuralPolicy
+from agents.core.neural import Architecture, HiddenNorm, MemorySize, NeuralPolicy, Span
 from agents.core.policy import Policy
+from agents.core.reuse import copy_encoder, with_encoder_resolved
 from envs.task import Task
 from runkit.hardware import Hardware, seeded
 from runkit.schedules import Schedule
 from runkit.seeds import derive_seed
 from runkit.settings import NonNegative, Positive
+from supervised.nets.memory import MemoryKind
 from supervised.nets.mlp import Activation, Width
 
 Network = TypeVar("Network", bound=NeuralPolicy)
@@ -25,12 +28,34 @@ SHORTEST_ROLLOUT = 32  # steps, to which more environments may shorten it
 class DeepConfig(AgentConfig):
     hidden: tuple[Width, ...] = (64, 64)  # The layers of each network.
     activation: Activation = "tanh"  # Between those layers.
+    norm: HiddenNorm = "none"  # Before each of those activations.
+    encoder: str = "auto"  # auto, mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a run folder, to copy its encoder.
+    encoder_kwargs: dict[str, Any] = field(default_factory=dict)  # The named network's options: '{"pool": "mean"}'.
+    encoder_run: str | None = None  # Set by --encoder RUN: where the encoder's first weights came from.
+    freeze_encoder: bool = False  # Train only what comes after the encoder.
+    memory: MemoryKind = "none"  # Between the encoder and the layers, for tasks that hide part of their state.
+    memory_size: MemorySize = 64  # Its width, a multiple of 16.
+    memory_window: Span = 32  # The earlier steps that a transformer can see.
+    sequence_length: Span = 32  # With a memory: consecutive steps that a gradient passes through.
     normalize_obs: bool = True  # Standardise vector observations by their running mean and variance.
     normalize_reward: bool = True  # Scale rewards so that returns are near 1 in size. Scores are never scaled.
+    clip_reward: bool = False  # Learn from the sign of each reward. On for Atari.
     lr: Positive = 1e-3  # Adam's learning rate at the start.
     lr_schedule: Schedule = "linear"  # linear and cosine fall to 0 over the budget.
     max_grad_norm: NonNegative = 0.5  # Longer gradients are shortened to this; 0: never.
     compile: bool = True  # Run small networks as machine code. Turn it off to step through a loss in a debugger.
+    mixed_precision: bool = True  # Run large encoders in bfloat16 while training, where the hardware has it.
+
+    @classmethod
+    def resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return with_encoder_resolved(given) if "encoder" in given else given
+
+    @classmethod
+    def suited_to(cls, task: Task) -> dict[str, Any]:
+        return {"clip_reward": task.preprocessing.atari}
+
+    def architecture(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(Architecture)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +68,11 @@ def has_images(task: Task) -> bool:
     return any(part.kind == "image" for part in task.observations.parts)
 
 
+def has_memory(*settings: dict[str, Any]) -> bool:
+    """The last that says decides."""
+    return next((each["memory"] for each in reversed(settings) if "memory" in each), "none") != "none"
+
+
 def with_rollout_size_kept(chosen: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Another number of environments changes the rollout's length, unless that would leave too little to look ahead."""
     if "num_envs" not in given:
@@ -51,16 +81,19 @@ def with_rollout_size_kept(chosen: dict[str, Any], given: dict[str, Any]) -> dic
     return chosen | {"rollout_steps": max(length, SHORTEST_ROLLOUT)}
 
 
-def make_policy(task: Task, config: PolicyGradientConfig, batch_size: int) -> tuple[Policy, Hardware]:
-    architecture = Architecture(config.hidden, config.activation, config.normalize_obs)
-    return placed(
-        lambda: Policy(task.observations, task.actions, architecture, config.log_std_init), config, batch_size
-    )
+def make_policy(task: Task, config: PolicyGradientConfig, batch_size: int, own: Any = None) -> tuple[Policy, Hardware]:
+    shape = Architecture(**config.architecture())
+    return placed(lambda: Policy(task.observations, task.actions, shape, own, config.log_std_init), config, batch_size)
 
 
 def placed(make: Callable[[], Network], config: DeepConfig, batch_size: int) -> tuple[Network, Hardware]:
     """A new network, seeded, on the hardware that suits batches of this size."""
     with seeded(derive_seed(config.seed, "weights")):
         policy = make()
-    hardware = Hardware.choose(policy, batch_size, config.device, config.threads, config.compile)
+    if config.encoder_run and not config.resume:
+        copy_encoder(Path(config.encoder_run), policy)
+    if config.freeze_encoder:
+        policy.encoder.freeze(statistics=config.encoder_run is not None)
+    flags = config.device, config.threads, config.compile, config.mixed_precision
+    hardware = Hardware.choose(policy, batch_size, *flags)
     return policy.to(hardware.device), hardware

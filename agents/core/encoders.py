@@ -1,40 +1,45 @@
-"""Encoders turn raw observations into features [N, size]. Each part of a space gets the one that suits it."""
+"""Encoders turn raw observations into features [N, size]: each part is made into numbers, which a network may read."""
 
+import copy
 import math
-from collections.abc import Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from envs.spaces import ObservationLayout, Part, categories
+from runkit import precision
 from runkit.errors import UserError
 from runkit.hardware import Hardware
-from supervised.nets.cnn import CNN
+from supervised.nets.backbones import make_backbone, make_mlp
 from supervised.nets.normaliser import Normaliser
 
 MOST_CATEGORIES = 100_000
+AUTO, FLAT, OWN = "auto", "mlp", "own"  # the names of encoders, beside those of the backbones
 
 
-class VectorEncoder(nn.Module):
-    def __init__(self, part: Part, normalise: bool) -> None:
+class Flat(nn.Module):
+    def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.size = math.prod(part.shape)
-        self.normaliser = Normaliser(self.size) if normalise else nn.Identity()
+        self.size = math.prod(shape)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.normaliser(x.reshape(-1, self.size))
+        return x.reshape(-1, self.size)
 
 
-class OneHotEncoder(nn.Module):
+class OneHot(nn.Module):
     column: Tensor
     value: Tensor
 
     def __init__(self, part: Part) -> None:
         super().__init__()
         starts, counts = categories(part.space)
-        self.size = int(counts.sum())
+        self.size, self.choices = int(counts.sum()), len(counts)
         if self.size > MOST_CATEGORIES:
             raise UserError(
                 f"The {part.name} has {self.size:,} categories, and the limit is {MOST_CATEGORIES:,}. "
@@ -45,66 +50,130 @@ class OneHotEncoder(nn.Module):
         self.register_buffer("value", torch.from_numpy(values), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.reshape(len(x), -1)
-        return ((x if x.shape[1] == 1 else x[:, self.column]) == self.value).float()
+        x = x.reshape(-1, self.choices)
+        return ((x if self.choices == 1 else x[:, self.column]) == self.value).float()
 
 
-class ImageEncoder(nn.Module):
-    """Scales by the space's bounds, once, and moves the channels to the front."""
+class Picture(nn.Module):
+    """Scales to [0, 1] by the space's bounds, and moves the channels, stacked frames' too, to the front."""
 
     def __init__(self, part: Part) -> None:
         super().__init__()
         self.low = float(part.space.low.min())
         self.range = float(part.space.high.max()) - self.low or 1.0
         self.channels_last = len(part.shape) > 2 and _channels_last(*part.shape[-3:])
-        self.sides = part.shape[-3:-1] if self.channels_last else part.shape[-2:]
-        self.cnn = CNN(math.prod(part.shape) // math.prod(self.sides), *self.sides)
-        self.size = self.cnn.size
+        sides = part.shape[-3:-1] if self.channels_last else part.shape[-2:]
+        self.shape = math.prod(part.shape) // math.prod(sides), *sides
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.movedim(-1, -3) if self.channels_last else x
-        return self.cnn((x.reshape(len(x), -1, *self.sides).float() - self.low) / self.range)
+        x = (x.movedim(-1, -3) if self.channels_last else x).reshape(-1, *self.shape)
+        if x.dtype != torch.uint8 or self.low:
+            return (x.float() - self.low) / self.range
+        return x.to(precision.working_type()).div_(self.range)
 
 
-class Encoder(nn.ModuleList):
-    """The features of every part, side by side."""
+class Encoder(nn.Module):
+    """The features of every part, side by side; or what the user's `own` network makes of all the parts."""
 
-    def __init__(self, observations: ObservationLayout, normalise: bool) -> None:
-        encoders = [_encoder_for(part, normalise) for part in observations.parts]
-        super().__init__(encoders)
-        self.size = sum(encoder.size for encoder in encoders)
+    def __init__(
+        self,
+        observations: ObservationLayout,
+        normalise: bool,
+        name: str = AUTO,
+        options: Mapping[str, Any] | None = None,
+        own: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        _check_suits(observations, name, options or {}, own)
+        self.space = observations.space
+        self.parts = [_stages(part, normalise, name, options or {}) for part in observations.parts]
+        for i, stages in enumerate(self.parts):
+            self.add_module(str(i), stages)
+        self.own = copy.deepcopy(own).cpu() if own is not None else None
+        self.normalisers = {
+            i: inner for i, part in enumerate(self.parts) for inner in part if type(inner) is Normaliser
+        }
+        self.size = self._measure(observations)
 
     def forward(self, obs: Sequence[Tensor]) -> Tensor:
-        features = [encoder(part) for encoder, part in zip(self, obs, strict=True)]
-        return features[0] if len(features) == 1 else torch.cat(features, 1)
+        with precision.reduced(obs[0].device):
+            features = [stages(part) for stages, part in zip(self.parts, obs, strict=True)]
+            if self.own is not None:
+                return self.own(_nested(self.space, [part.float() for part in features])).float()
+        return features[0].float() if len(features) == 1 else torch.cat([part.float() for part in features], 1)
 
-    def observe_arrays(self, inputs: Sequence[np.ndarray]) -> None:
-        """Take a batch of any size into the statistics of the vectors."""
-        for i, normaliser in self._normalisers().items():
-            normaliser.observe(torch.from_numpy(inputs[i].reshape(len(inputs[i]), -1)).to(normaliser.mean.device))
+    def freeze(self, statistics: bool) -> None:
+        self.requires_grad_(False)
+        if statistics:
+            self.normalisers = {}
+
+    def observe(self, *vectors: Tensor) -> None:
+        """Take a batch of each of `vectors_in` into its statistics."""
+        for normaliser, batch in zip(self.normalisers.values(), vectors, strict=True):
+            normaliser.observe(batch)
+
+    def vectors_in(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [inputs[i].reshape(len(inputs[i]), -1) for i in self.normalisers]
 
     def observer(self, hardware: Hardware, inputs: Sequence[np.ndarray]) -> Callable[[], object]:
-        """A fast `observe_arrays` for whatever these arrays hold at each call."""
-        normalisers = self._normalisers()
-        vectors = [inputs[i].reshape(len(inputs[i]), -1) for i in normalisers]
+        """A fast `observe` for whatever these arrays hold at each call."""
+        vectors = self.vectors_in(inputs)
+        return partial(hardware.capture(self.observe, *vectors), *vectors) if vectors else lambda: None
 
-        def observe(*batches: Tensor) -> None:
-            for normaliser, batch in zip(normalisers.values(), batches, strict=True):
-                normaliser.observe(batch)
-
-        return partial(hardware.capture(observe, *vectors), *vectors) if vectors else lambda: None
-
-    def _normalisers(self) -> dict[int, Normaliser]:
-        """By the index of the part that each one reads."""
-        return {
-            i: inner for i, encoder in enumerate(self) for inner in encoder.children() if isinstance(inner, Normaliser)
-        }
+    @torch.no_grad()
+    def _measure(self, observations: ObservationLayout) -> int:
+        features = self.eval()([torch.from_numpy(part) for part in observations.zeros(2)])
+        if features.ndim != 2 or len(features) != 2:
+            raise UserError(
+                f"An encoder must give a row of features for each observation. For a batch of 2, yours gave shape "
+                f"{tuple(features.shape)}. End it with nn.Flatten()."
+            )
+        return features.shape[1]
 
 
-def _encoder_for(part: Part, normalise: bool) -> VectorEncoder | OneHotEncoder | ImageEncoder:
-    if part.kind == "vector":
-        return VectorEncoder(part, normalise)
-    return ImageEncoder(part) if part.kind == "image" else OneHotEncoder(part)
+def _stages(part: Part, normalise: bool, name: str, options: Mapping[str, Any]) -> nn.Sequential:
+    """A stage's name is in the names of its stored weights."""
+    stages: OrderedDict[str, Any] = OrderedDict()
+    if part.kind == "image":
+        stages["picture"] = picture = Picture(part)
+        if name == FLAT:
+            stages["flat"] = Flat(picture.shape)
+        elif name != OWN:
+            backbone = "cnn" if name == AUTO else name
+            stages[backbone] = make_backbone(backbone, *picture.shape, options)
+    else:
+        stages["flat"] = Flat(part.shape) if part.kind == "vector" else OneHot(part)
+        if part.kind == "vector" and normalise:
+            stages["normaliser"] = Normaliser(stages["flat"].size)
+    if name == FLAT:
+        stages[FLAT] = make_mlp(stages["flat"].size, options)
+    return nn.Sequential(stages)
+
+
+def _check_suits(observations: ObservationLayout, name: str, options: Mapping[str, Any], own: object) -> None:
+    if name == OWN and own is None:
+        raise UserError(
+            "This run's encoder is a module of your own, whose code a run does not store. From Python, pass it again: "
+            "agents.load(RUN, encoder=YourModule()), or encoder=YourModule() beside resume=RUN."
+        )
+    if own is not None and not isinstance(own, nn.Module):
+        raise UserError(f"An encoder is a name, a run folder or an instance of torch.nn.Module, not {own!r}.")
+    if own is not None and name != OWN:
+        raise UserError(f"This run's encoder is the built-in {name!r}, so it takes no module.")
+    if options and name in (AUTO, OWN):
+        raise UserError("--encoder-kwargs holds the options of a built-in network. Name one with --encoder.")
+    if name not in (AUTO, FLAT, OWN) and all(part.kind != "image" for part in observations.parts):
+        raise UserError(
+            f"The encoder {name} reads images, and the observations are {observations.space}. "
+            "Add --pixels to learn from the rendering, or use --encoder mlp."
+        )
+
+
+def _nested(space: spaces.Space, leaves: list[Tensor]) -> Any:
+    """Dicts and tuples shaped like the space, which use up the leaves."""
+    if isinstance(space, spaces.Dict):
+        return {key: _nested(inner, leaves) for key, inner in space.items()}
+    return tuple(_nested(inner, leaves) for inner in space) if isinstance(space, spaces.Tuple) else leaves.pop(0)
 
 
 def _channels_last(first: int, middle: int, last: int) -> bool:

@@ -13,7 +13,8 @@ from runkit import signals
 from runkit.logs import Row
 from runkit.seeds import derive_seed
 
-Act = Callable[[Inputs], np.ndarray]  # a batch of inputs to rows of actions, as `ActionLayout` describes them
+# Observations and masks, and whether they all begin new episodes, to rows of actions as `ActionLayout` describes them.
+Act = Callable[[Inputs, bool], np.ndarray]
 
 DEFAULT_CAP = 10_000  # steps, for a task with no time limit
 
@@ -66,9 +67,9 @@ def evaluate(act: Act, envs: BatchEnv, episodes: int, seed: int, cap: int) -> Ev
         totals, counts = returns[start : start + envs.num_envs], lengths[start : start + envs.num_envs]
         playing = np.ones(len(totals), bool)
         step = envs.reset(derive_seed(seed, "round", start))
-        for _ in range(cap):
+        for t in range(cap):
             signals.give_way()
-            step = envs.step(act(inputs_of(step)))
+            step = envs.step(act(inputs_of(step), t == 0))
             totals += step.reward[: len(totals)] * playing
             counts += playing
             playing &= ~(step.terminated | step.truncated)[: len(totals)]

@@ -1,4 +1,9 @@
-"""A policy's inputs: a batch of each part of the observation, then the action mask where there is one."""
+"""A policy's inputs: a batch of each part of the observation, then the action mask where there is one.
+
+A policy with memory takes two more: `first` [N], True where an episode begins, and the memory's `state` [N, size].
+So every row is complete, and can be stored, shuffled and assessed alone. To learn through time, rows are laid out as
+whole sequences, one after another, and `state` has one row for each sequence: that of its first step.
+"""
 
 from typing import Any
 
@@ -17,6 +22,31 @@ def inputs_of(step: Step) -> Inputs:
 
 def final_inputs_of(step: Step) -> Inputs:
     return step.final_obs if step.final_mask is None else (*step.final_obs, step.final_mask)
+
+
+def blank_memory(count: int, state_size: int) -> Inputs:
+    """The last inputs at the start of an episode. A policy with no memory has none."""
+    return (np.ones(count, bool), np.zeros((count, state_size), np.float32)) if state_size else ()
+
+
+def carried(*state: np.ndarray) -> Inputs:
+    """The last inputs at the next step of the same episodes, from the state that acting gave, if any."""
+    return (np.zeros(len(state[0]), bool), state[0].copy()) if state else ()
+
+
+def as_memory(count: int, state_size: int, state: Any, episode_start: Any) -> Inputs:
+    """Checked from what a user passed."""
+    if state is None or not state_size:
+        return blank_memory(count, state_size)
+    if not isinstance(state, np.ndarray) or state.shape != (count, state_size):
+        raise UserError(
+            f"The state must be None, or what the last predict gave for as many observations: "
+            f"an array of shape {(count, state_size)}."
+        )
+    first = np.zeros(count, bool) if episode_start is None else np.array(episode_start, bool).ravel()
+    if len(first) != count:
+        raise UserError(f"episode_start has {len(first)} entries, for {count} observation(s).")
+    return first, np.array(state, np.float32)
 
 
 def as_inputs(

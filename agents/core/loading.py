@@ -19,13 +19,17 @@ POLICIES = {
 }
 
 
-def load_policy(folder: Path) -> BasePolicy:
+def load_policy(folder: Path, own_encoder: Any = None) -> BasePolicy:
     runs.read_config(folder)
     snapshot = read_state(folder / runs.POLICY)
     try:
-        return pkgutil.resolve_name(POLICIES[snapshot.get("kind", "actor_critic")]).from_snapshot(snapshot)
+        kind = pkgutil.resolve_name(POLICIES[snapshot.get("kind", "actor_critic")])
+        return kind.from_snapshot(snapshot, own_encoder)
+    except UserError:
+        raise
     except (KeyError, TypeError, ValueError, RuntimeError, AssertionError) as error:
-        raise UserError(f"{folder / runs.POLICY} does not hold a policy: {error!r}") from None
+        wanted = "a policy" if own_encoder is None else "a policy with this encoder"
+        raise UserError(f"{folder / runs.POLICY} does not hold {wanted}: {error!r}") from None
 
 
 def load_task(folder: Path, source: Any = None, kwargs: dict[str, Any] | None = None, native: bool = True) -> Task:

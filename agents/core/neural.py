@@ -1,23 +1,30 @@
-"""What policies made of networks share: an encoder, acting through `capture`, and weights as arrays."""
+"""What policies made of networks share: an encoder, a memory, acting through `capture`, and weights as arrays."""
 
 from abc import abstractmethod
-from dataclasses import asdict, dataclass
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 
 from agents.core.acting import BasePolicy
-from agents.core.encoders import Encoder
+from agents.core.encoders import AUTO, Encoder
 from agents.core.evaluation import Act
-from agents.core.inputs import Inputs
+from agents.core.inputs import Inputs, blank_memory, carried
 from envs.spaces import ActionLayout, ObservationLayout
 from runkit.capture import Captured
 from runkit.hardware import Hardware, seeded
 from runkit.settings import build
 from runkit.storage import State
-from supervised.nets.mlp import Activation, Width
+from supervised.nets.memory import HEAD_SIZE, MemoryKind, make_memory
+from supervised.nets.mlp import MLP, Activation, Width
+
+HiddenNorm = Literal["none", "layer", "rms"]  # batch statistics would make acting and learning see different policies
+MemorySize = Annotated[int, Meta(ge=HEAD_SIZE, le=4096, multiple_of=HEAD_SIZE)]
+Span = Annotated[int, Meta(ge=1, le=1024)]  # of steps
 
 
 @dataclass(frozen=True)
@@ -25,10 +32,17 @@ class Architecture:
     hidden: tuple[Width, ...]
     activation: Activation
     normalize_obs: bool
+    _: KW_ONLY
+    norm: HiddenNorm = "none"
+    encoder: str = AUTO
+    encoder_kwargs: dict[str, Any] = field(default_factory=dict)
+    memory: MemoryKind = "none"
+    memory_size: MemorySize = 64
+    memory_window: Span = 32
 
 
 class NeuralPolicy(BasePolicy, nn.Module):
-    """Its inputs are the observation's parts, then the action mask if there is one.
+    """Encoder, then memory, then a subclass's heads. `agents.core.inputs` says what its inputs are.
 
     It stays in `eval` mode: dropout or batch statistics would make acting and learning see different policies.
     """
@@ -36,33 +50,70 @@ class NeuralPolicy(BasePolicy, nn.Module):
     architecture_class: ClassVar[type[Architecture]] = Architecture
     value_scale: Tensor  # times a network's value is a return in the environment's own units
 
-    def __init__(self, observations: ObservationLayout, actions: ActionLayout, architecture: Architecture) -> None:
+    def __init__(
+        self, observations: ObservationLayout, actions: ActionLayout, architecture: Architecture, own: Any = None
+    ) -> None:
         super().__init__(observations, actions)
-        self.architecture = architecture
-        self.encoder = Encoder(observations, architecture.normalize_obs)
+        self.architecture = shape = architecture
+        self.encoder = Encoder(observations, shape.normalize_obs, shape.encoder, shape.encoder_kwargs, own)
+        self.memory = make_memory(shape.memory, self.encoder.size, shape.memory_size, shape.memory_window)
+        self.state_size = self.memory.state_size if self.memory else 0
         self.register_buffer("value_scale", torch.ones(()))
 
+    def make_head(self, outputs: int, output_gain: float = 1) -> MLP:
+        shape, inputs = self.architecture, (self.memory or self.encoder).size
+        return MLP(inputs, shape.hidden, outputs, shape.activation, output_gain, norm=shape.norm)
+
+    def encode(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor | None, tuple[Tensor, ...]]:
+        """Each row's features, the mask, and the memory's state after each sequence, if there is a memory."""
+        obs, mask, remembered = self.split(inputs)
+        features = self.encoder(obs)
+        if self.memory is None:
+            return features, mask, ()
+        first, state = remembered
+        steps = features.unflatten(0, (state.shape[0], -1)).transpose(0, 1)
+        steps, state = self.memory(steps, state, first.unflatten(0, (state.shape[0], -1)).T)
+        return steps.transpose(0, 1).flatten(0, 1), mask, (state,)
+
+    def in_sequences(self, inputs: Sequence[Tensor], length: int) -> list[Tensor]:
+        """Complete rows, of which every `length` are consecutive steps, as inputs to learn through time from."""
+        return [*inputs[:-1], inputs[-1][::length]] if self.memory else list(inputs)
+
+    @torch.no_grad()
+    def act(self, noise: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Rows of actions, then the memory's next state if there is one. All their randomness comes from `noise`."""
+        features, mask, state = self.encode(inputs)
+        return self.pick(noise, features, mask), *state
+
     @abstractmethod
-    def act(self, noise: Tensor, *inputs: Tensor) -> tuple[Tensor]:
-        """Rows of actions. All their randomness comes from `noise`."""
+    def pick(self, noise: Tensor, features: Tensor, mask: Tensor | None) -> Tensor: ...
 
     @abstractmethod
     def noise(self, rng: np.random.Generator | None, *leading: int) -> np.ndarray:
         """For an array of actions of this shape. No `rng`: zeros, which choose greedily."""
 
     def choose(self, inputs: Inputs, rng: np.random.Generator | None) -> np.ndarray:
-        return self.act(*self.tensors(self.noise(rng, len(inputs[0])), *inputs))[0].numpy(force=True)
+        return self.respond(inputs, rng)[0]
+
+    def respond(self, inputs: Inputs, rng: np.random.Generator | None) -> tuple[np.ndarray, ...]:
+        results = self.act(*self.tensors(self.noise(rng, len(inputs[0])), *inputs))
+        return tuple(result.numpy(force=True) for result in results)
 
     def player(self, hardware: Hardware | None = None, rng: np.random.Generator | None = None) -> Act:
         captured: Captured | None = None
+        memory: Inputs = ()
 
-        def act(inputs: Inputs) -> np.ndarray:
-            nonlocal captured
+        def act(inputs: Inputs, fresh: bool) -> np.ndarray:
+            nonlocal captured, memory
             count = len(inputs[0])
+            inputs += blank_memory(count, self.state_size) if fresh else memory
             if captured is None:
                 chosen = hardware or Hardware.choose(self, count, self.device.type, threads=None, compile=True)
-                captured = chosen.capture(self.act, self.noise(None, count), *inputs)
-            return captured(self.noise(rng, count), *inputs)[0]
+                # In full precision, so that what is scored is what is saved.
+                captured = replace(chosen, mixed=False).capture(self.act, self.noise(None, count), *inputs)
+            actions, *state = captured(self.noise(rng, count), *inputs)
+            memory = carried(*state)
+            return actions
 
         return act
 
@@ -73,11 +124,6 @@ class NeuralPolicy(BasePolicy, nn.Module):
     def tensors(self, *arrays: np.ndarray) -> list[Tensor]:
         return [torch.from_numpy(array).to(self.device) for array in arrays]
 
-    def encode(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, Tensor | None]:
-        """The features, and the mask."""
-        parts = len(self.encoder)
-        return self.encoder(inputs[:parts]), inputs[parts] if len(inputs) > parts else None
-
     def snapshot(self) -> State:
         weights = {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
         return super().snapshot() | {"architecture": asdict(self.architecture), "weights": weights}
@@ -86,6 +132,6 @@ class NeuralPolicy(BasePolicy, nn.Module):
         self.load_state_dict({name: torch.from_numpy(array) for name, array in snapshot["weights"].items()})
 
     @classmethod
-    def blank(cls, observations: ObservationLayout, actions: ActionLayout, snapshot: State) -> Self:
+    def blank(cls, observations: ObservationLayout, actions: ActionLayout, snapshot: State, own: Any) -> Self:
         with seeded(0):  # the weights drawn here are replaced
-            return cls(observations, actions, build(cls.architecture_class, snapshot["architecture"]))
+            return cls(observations, actions, build(cls.architecture_class, snapshot["architecture"]), own)

@@ -1,17 +1,17 @@
 """A policy that is a network of action values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from agents.core.acting import Decision
-from agents.core.inputs import Inputs
+from agents.core.inputs import Inputs, carried
 from agents.core.neural import Architecture, NeuralPolicy
 from envs.spaces import ActionLayout, ObservationLayout
 from runkit.hardware import using_threads
-from supervised.nets.mlp import MLP
 
 ILLEGAL = -1e38  # the value of an action that is masked; minus infinity times a discount of 0 would be NaN
 
@@ -32,27 +32,23 @@ class QPolicy(NeuralPolicy):
     architecture_class = QArchitecture
     architecture: QArchitecture
 
-    def __init__(self, observations: ObservationLayout, actions: ActionLayout, architecture: QArchitecture) -> None:
-        super().__init__(observations, actions, architecture)
+    def __init__(
+        self, observations: ObservationLayout, actions: ActionLayout, architecture: QArchitecture, own: Any = None
+    ) -> None:
+        super().__init__(observations, actions, architecture, own)
         (self.options,) = actions.sizes
-        outputs = self.options + architecture.dueling
-        self.network = MLP(self.encoder.size, architecture.hidden, outputs, architecture.activation, output_gain=0.01)
+        self.network = self.make_head(self.options + architecture.dueling, output_gain=0.01)
         self.eval()
 
     def forward(self, *inputs: Tensor) -> Tensor:
         """Q(s, a) for each row and option, in the environment's own units."""
-        features, mask = self.encode(inputs)
-        outputs = self.network(features)
-        values = dueling_values(outputs[:, :1], outputs[:, 1:]) if self.architecture.dueling else outputs
-        values = values * self.value_scale
-        return values if mask is None else torch.where(mask, values, ILLEGAL)
+        return self._values(*self.encode(inputs)[:2])
 
-    @torch.no_grad()
-    def act(self, noise: Tensor, *inputs: Tensor) -> tuple[Tensor]:
+    def pick(self, noise: Tensor, features: Tensor, mask: Tensor | None) -> Tensor:
         """Epsilon-greedy: the noise chooses among the best actions or, where it is 1 or more, among all legal ones."""
-        values = self(*inputs)
+        values = self._values(features, mask)
         candidates = (values == values.amax(-1, keepdim=True)) | ((noise >= 1) & (values > ILLEGAL))
-        return (torch.where(candidates, noise, -1).argmax(-1, keepdim=True),)
+        return torch.where(candidates, noise, -1).argmax(-1, keepdim=True)
 
     def noise(self, rng: np.random.Generator | None, *leading: int, epsilon: float | None = None) -> np.ndarray:
         if rng is None:
@@ -61,10 +57,18 @@ class QPolicy(NeuralPolicy):
         return draws[..., 1:] + (draws[..., :1] < (self.architecture.epsilon if epsilon is None else epsilon))
 
     def decide(self, inputs: Inputs, rng: np.random.Generator | None) -> Decision:
+        obs, _, memory = self.split(inputs)
         with torch.no_grad(), using_threads(1):
-            values = self(*self.tensors(*inputs[: len(self.encoder)]))[0].numpy(force=True)
-            return Decision.from_values(self.choose(inputs, rng)[0], values, self.mask_in(inputs))
+            values = self(*self.tensors(*obs, *memory))[0].numpy(force=True)
+            actions, *state = self.respond(inputs, rng)
+        return replace(Decision.from_values(actions[0], values, self.mask_in(inputs)), memory=carried(*state))
 
     @torch.no_grad()
     def state_values(self, inputs: Inputs) -> np.ndarray:
         return self(*self.tensors(*inputs)).amax(-1).numpy(force=True)
+
+    def _values(self, features: Tensor, mask: Tensor | None) -> Tensor:
+        outputs = self.network(features)
+        values = dueling_values(outputs[:, :1], outputs[:, 1:]) if self.architecture.dueling else outputs
+        values = values * self.value_scale
+        return values if mask is None else torch.where(mask, values, ILLEGAL)

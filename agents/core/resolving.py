@@ -20,7 +20,7 @@ PRESETS = Path(__file__).parents[1] / "presets"  # a file for each agent, with a
 # What may change when a run is resumed: none of it alters the algorithm.
 CHANGEABLE = (
     *("steps", "stop_at", "eval_every", "eval_episodes", "eval_max_steps", "checkpoint_every"),
-    *("render", "workers", "device", "threads", "compile"),
+    *("render", "workers", "device", "threads", "compile", "mixed_precision"),
 )
 
 
@@ -31,6 +31,7 @@ def presets_of(agent: str) -> dict[str, dict[str, Any]]:
 
 def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -> "tuple[Task, Config]":
     """Later wins: the agent's defaults, the task's preset, what was given."""
+    given = agent.config_class.resolve(given)
     asked = build(agent.config_class, given)
     if env is None:
         raise UserError("Name an environment, as in --env CartPole-v1. `python -m envs` lists them.")
@@ -41,7 +42,8 @@ def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -
     # What suits a task's own observations says little about learning it from pixels.
     preset = presets_of(agent.name).get(f"{task.id} pixels" if task.preprocessing.pixels else task.id or "", {})
     facts = {"env": task.entry, "env_kwargs": task.kwargs, "native": task.native} | asdict(task.preprocessing)
-    return task, build(agent.config_class, agent.defaults(task, preset, given) | given | facts)
+    defaults = agent.config_class.suited_to(task) | agent.defaults(task, preset, given)
+    return task, build(agent.config_class, defaults | given | facts)
 
 
 def for_resumed_run(
@@ -51,11 +53,11 @@ def for_resumed_run(
     document = runs.read_config(folder)
     if document["command"] != agent.name:
         raise UserError(f"{folder} is a run of {document['command']}, not of {agent.name}.")
-    before, given = build(agent.config_class, document["settings"]), dict(given)
+    before, given = build(agent.config_class, document["settings"]), dict(agent.config_class.resolve(given))
     task = load_task(folder, env, given.pop("env_kwargs", None), before.native)
     if before.env is not None:
         given |= {"env": task.entry, "env_kwargs": task.kwargs}
-    after = build(agent.config_class, document["settings"] | given)
+    after = build(agent.config_class, document["settings"] | given | {"resume": folder})
     for name in given:
         if name not in CHANGEABLE and getattr(before, name) != getattr(after, name):
             raise UserError(

@@ -11,6 +11,7 @@ from torch import Tensor
 from agents.core.collector import Collector, rows_of
 from agents.core.deep import DeepConfig
 from agents.core.distributions import Distribution
+from agents.core.inputs import Inputs
 from agents.core.policy import Policy
 from agents.core.returns import gae, standardise
 from envs.batch import BatchEnv
@@ -18,9 +19,11 @@ from runkit.capture import in_chunks
 from runkit.descent import minibatches
 from runkit.hardware import Hardware
 from runkit.logs import Row
+from runkit.mirror import Mirror
 from runkit.storage import State
 
-CHUNK = 512  # rows that the policy assesses at once
+CHUNK = 512  # rows that the policy assesses at once, on a CPU
+DEVICE_CHUNK_BYTES = 2**24  # of inputs, on a GPU
 
 
 class Batch(NamedTuple):
@@ -32,26 +35,34 @@ class Batch(NamedTuple):
 
 
 class Rollout(Collector):
-    """Its arrays never move, so a captured update can read them by `batch(rows)`."""
+    """Its arrays are on the device and never move, so a captured update can read them by `batch(rows)`.
+
+    Rows are served in sequences: `span` consecutive steps of one environment. Without a memory that is one step.
+    """
 
     policy: Policy
 
     def __init__(self, envs: BatchEnv, policy: Policy, hardware: Hardware, config: DeepConfig, length: int) -> None:
         super().__init__(envs, policy, hardware, config, length)
-        self.values, self.next_values, self.advantages, self.targets = np.zeros((4, *self.rewards.shape), np.float32)
+        surely_real = length if self.last.filler is None else max(length // 2, 1)
+        self.span = min(config.sequence_length, surely_real) if policy.memory else 1
+        self.size = envs.num_envs * math.ceil(length / self.span) * self.span  # rows in a pass over the rollout
+        self.values, self.next_values, advantages, targets = np.zeros((4, *self.rewards.shape), np.float32)
+
+        last = [part[-1] for part in self.inputs]
+        self._assess_alone = hardware.capture(self._parameters_and_values, *last)
+        old = np.zeros((*self.rewards.shape, *self._assess_alone(*last)[0].shape[1:]), np.float32)
+        inputs = [Mirror(part, hardware.device) for part in self.inputs]
+        self._results = [Mirror(array, hardware.device) for array in (self.actions, old, advantages, targets)]
+        self.inputs, self.uploads = tuple(part.array for part in inputs), [part for part in inputs if not part.shared]
+        self.actions, self.old, self.advantages, self.targets = (result.array for result in self._results)
+        self._tensors = [mirror.tensor.flatten(0, 1) for mirror in (*inputs, *self._results)]
         self._normalise = policy.encoder.observer(hardware, [rows_of(part[:-1]) for part in self.inputs])
 
-        self._rows = [rows_of(part) for part in self.inputs]
-        rows = self.size + envs.num_envs
-        self._chunk = math.ceil(rows / math.ceil(rows / CHUNK))
-        examples = [part[: self._chunk] for part in self._rows]
-        self._assess = hardware.capture(self._parameters_and_values, *examples)
-        parameters, _ = self._assess(*examples)
-        self.old = np.zeros((*self.rewards.shape, *parameters.shape[1:]), np.float32)
-
-        self._served = (*self.inputs, self.actions, self.old, self.advantages, self.targets)
-        self._tensors = [torch.as_tensor(rows_of(array), device=hardware.device) for array in self._served]
-        self._shares_memory = hardware.device.type == "cpu"
+        row_bytes = sum(part[0].nbytes for part in last)
+        most = max(CHUNK, DEVICE_CHUNK_BYTES // row_bytes) if self.uploads else CHUNK
+        self._chunk = self.whole_sequences(math.ceil(self.size / math.ceil(self.size / most)))
+        self._assess = hardware.capture(self._assess_rows, np.arange(self._chunk) % self.rewards.size)
         self.rewarded = False  # whether any reward so far has been other than 0
         self._estimate(1.0, 1.0, True)  # loads the kernels
 
@@ -59,10 +70,8 @@ class Rollout(Collector):
         """Play, and work out each step's advantage and value target. Returns the number of steps."""
         finals = self.play(self.policy.noise(self.rng, self.length, self.envs.num_envs))
         self._normalise()  # before the policy is assessed, so that the first ratio is 1
-        parameters, values = self._assess_all()
-        self.old[:], self.values[:], self.next_values[:] = parameters[:-1], values[:-1], values[1:]
-        if finals:  # the row after a time limit starts a new episode; the future lies in the old one's last observation
-            self.next_values[self.truncated] = in_chunks(self._assess, self._chunk, finals)[1]
+        self._sequences = sequences_in(self.real, self.span)
+        self._assess_all(finals)
         self.rewards /= self.tally(self.length, gamma)
         # Without rewards, advantages are mostly the critic's noise. Magnified, they would end the search for one.
         paid = bool(np.count_nonzero(self.rewards))
@@ -70,21 +79,25 @@ class Rollout(Collector):
         self.rewarded = self.rewarded or paid
         if not self.rewarded:
             self.advantages[:] = 0
-        if not self._shares_memory:
-            for tensor, array in zip(self._tensors, self._served, strict=True):
-                tensor.copy_(torch.from_numpy(rows_of(array)))
+        for result in self._results if self.uploads else ():
+            result.send()
         return int(np.count_nonzero(self.real))
 
+    def whole_sequences(self, rows: int) -> int:
+        """The size of a minibatch of about this many rows."""
+        return min(math.ceil(rows / self.span) * self.span, self.size)
+
     def minibatches(self, batch_size: int, epochs: int) -> Iterator[np.ndarray]:
-        return minibatches(self.real.ravel().nonzero()[0], batch_size, epochs, self.rng)
+        return minibatches(self._sequences.copy(), batch_size, epochs, self.rng)
 
     def batch(self, rows: Tensor) -> Batch:
-        *inputs, action, old, advantage, target = (tensor[rows] for tensor in self._tensors)
-        return Batch(inputs, action, self.policy.head.family(old), advantage, target)
+        action, old, advantage, target = (tensor.index_select(0, rows) for tensor in self._tensors[-4:])
+        return Batch(self._inputs_at(rows), action, self.policy.head.family(old), advantage, target)
 
     def kl(self) -> float:
         """The mean exact KL divergence from the policy that the rollout began with to the present one."""
-        old, new = (torch.from_numpy(rows_of(array)) for array in (self.old, self._assess_all()[0][:-1]))
+        rows = self._sequences.ravel()
+        old, new = map(torch.from_numpy, (rows_of(self.old)[rows], in_chunks(self._assess, self._chunk, [rows])[0]))
         return self.policy.head.family(old).kl(self.policy.head.family(new)).mean().item()
 
     def metrics(self) -> Row:
@@ -107,11 +120,36 @@ class Rollout(Collector):
         if normalise:
             standardise(self.advantages, self.real)
 
-    def _assess_all(self) -> list[np.ndarray]:
-        results = in_chunks(self._assess, self._chunk, self._rows)
-        return [result.reshape(self.length + 1, self.envs.num_envs, *result.shape[1:]) for result in results]
+    def _assess_all(self, finals: Inputs | None) -> None:
+        rows = self._sequences.ravel()
+        if len(rows):
+            places = slice(None) if self.span == 1 and len(rows) == self.size else rows
+            rows_of(self.old)[places], rows_of(self.values)[places] = in_chunks(self._assess, self._chunk, [rows])
+        self.next_values[:-1] = self.values[1:]
+        self.next_values[-1] = self._assess_alone(*(part[-1] for part in self.inputs))[1]
+        if finals:  # the row after a time limit starts a new episode; the future lies in the old one's last observation
+            self.next_values[self.truncated] = in_chunks(self._assess_alone, self.envs.num_envs, finals)[1]
+
+    def _inputs_at(self, rows: Tensor) -> list[Tensor]:
+        places = self.policy.in_sequences([rows] * len(self.inputs), self.span)
+        return [tensor.index_select(0, at) for tensor, at in zip(self._tensors, places, strict=False)]
+
+    def _assess_rows(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        return self._parameters_and_values(*self._inputs_at(rows))
 
     @torch.no_grad()
     def _parameters_and_values(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         distribution, value = self.policy(*inputs)
         return distribution.parameters, value
+
+
+def sequences_in(real: np.ndarray, span: int) -> np.ndarray:
+    """The rows of the real steps [T, N], as a table of sequences. An environment's last may overlap the one before."""
+    if span == 1:
+        return real.ravel().nonzero()[0]
+    envs, times = real.T.nonzero()
+    counts = np.count_nonzero(real, 0)
+    ends = counts.cumsum()
+    starts = np.arange(0, len(real), span)
+    starts = (ends[:, None] - np.maximum(counts[:, None] - starts, span))[starts < counts[:, None]]
+    return (times * len(counts) + envs)[starts[:, None] + np.arange(span)]

@@ -98,7 +98,7 @@ class TablePolicy(BasePolicy):
         self.bins, self.epsilon = bins, float(snapshot["epsilon"])
 
     @classmethod
-    def blank(cls, observations: ObservationLayout, actions: ActionLayout, snapshot: State) -> Self:
+    def blank(cls, observations: ObservationLayout, actions: ActionLayout, snapshot: State, own: object) -> Self:
         bins = _bins_in(snapshot, observations)
         if snapshot["weights"]["q"].shape != (bins.states, np.prod(actions.sizes)):
             raise ValueError("the table does not fit its spaces")

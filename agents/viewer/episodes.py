@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from agents.core.acting import BasePolicy, Decision
-from agents.core.inputs import inputs_of
+from agents.core.inputs import blank_memory, inputs_of
 from agents.viewer.boards import Board, Position, Survey, board_of
 from envs.adapter import GymBatch
 from envs.task import Task
@@ -39,7 +39,9 @@ class Player:
         self.env = task.single("rgb_array")
         self.fps = float(self.env.metadata.get("render_fps") or DEFAULT_FPS)
         self._batch = GymBatch([self.env], task.name, on_step=self._photograph)
-        self._board = board_of(self.env) if heat_map else None
+        self._board = (
+            board_of(self.env) if heat_map and not policy.state_size else None
+        )  # memory has no one value a cell
         self._surveys: dict[int, Survey] = {}  # by layer
 
     def episode(self, seed: int, cap: int, stochastic: bool = False) -> Iterator[Moment]:
@@ -50,8 +52,10 @@ class Player:
         if self._board and (step.mask is None) != (self._board.masks(np.zeros(1, int)) is None):
             self._board = None  # a wrapper masks actions, and only it knows which in the other cells
         self._photograph(self.env)
+        memory = blank_memory(1, self.policy.state_size)
         for count in range(cap):
-            decision = self.policy.decide(inputs_of(step), rng)
+            decision = self.policy.decide(inputs_of(step) + memory, rng)
+            memory = decision.memory
             values.append(decision.value)
             moment = Moment(self._picture, count, total, decision, values, 1 / self.fps)
             yield moment

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from runkit.capture.expression import NotCapturable
 
@@ -64,6 +65,24 @@ def _expm1(x: Tensor) -> Tensor:
     return (x / 2).tanh() * (x.exp() + 1)
 
 
+def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    """torch's own reads the classes in order to check them."""
+    return (input[..., None] == torch.arange(num_classes if num_classes > 0 else int(input.max()) + 1)).long()
+
+
+def _attention(*args: Any, **kwargs: Any) -> Tensor:
+    """torch's own is one fused operation."""
+    with sdpa_kernel(SDPBackend.MATH):
+        return torch.nn.functional.scaled_dot_product_attention(*args, **kwargs)
+
+
+def _safe_softmax(x: Tensor, dim: int, dtype: Any = None) -> Any:
+    return NotImplemented if dtype else torch.where(x.amax(dim, True) == -torch.inf, 0, x.softmax(dim))
+
+
+# Functions that are replaced before autograd sees them, by name.
+RESTATED: dict[str, Callable[..., Tensor]] = {"one_hot": _one_hot, "scaled_dot_product_attention": _attention}
+
 _OURS: dict[Any, Callable[..., Any]] = {
     aten.max.default: torch.amax,
     aten.min.default: torch.amin,
@@ -77,6 +96,8 @@ _OURS: dict[Any, Callable[..., Any]] = {
     aten.hardtanh.default: lambda x, low=-1, high=1: x.clamp(low, high),
     aten.log1p.default: _log1p,
     aten.expm1.default: _expm1,
+    aten._safe_softmax.default: _safe_softmax,
+    aten.any.dim: lambda x, dim, keepdim=False: (x != 0).float().amax(dim, keepdim) > 0,
     aten.isnan.default: lambda x: x != x,
 }
 

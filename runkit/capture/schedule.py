@@ -79,6 +79,7 @@ class _Scheduler:
     def __init__(self, outputs: list[Node]) -> None:
         self.kernels: list[Kernel] = []
         self.places: dict[Node, Place] = {}
+        self.packed: dict[tuple[Place, Shape, int], Place] = {}
         nodes = _inputs_first(outputs)
         self.uses = Counter(outputs) + Counter(child for node in nodes for child in node.inputs)
         terms = {node.inputs[0] for node in nodes if node.op == "reduce"}  # far larger than their sums
@@ -155,9 +156,11 @@ class _Scheduler:
         once = replace(
             load, shape=tuple(size if stride else 1 for size, stride in zip(load.shape, strides, strict=True))
         )
-        packed = _scratch(once, axis)
-        self.kernels.append(Kernel(once, packed, axis))
-        load.detail = packed
+        key = load.detail, once.shape, axis  # a recurrent network reads the same matrix at every step
+        if key not in self.packed:
+            self.packed[key] = _scratch(once, axis)
+            self.kernels.append(Kernel(once, self.packed[key], axis))
+        load.detail = self.packed[key]
 
 
 def _best_axis(body: Node, target: Place | None = None) -> int:

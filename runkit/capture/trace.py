@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from runkit.capture.definitions import in_simpler_terms
+from runkit.capture.definitions import RESTATED, in_simpler_terms
 from runkit.capture.expression import Node, NotCapturable, cast
 from runkit.capture.lowering import RULES
 
@@ -61,16 +61,11 @@ class _PythonGuard(TorchFunctionMode):
             raise NotCapturable("it calls backward instead of torch.autograd.grad")
         if name == "__set__" and func.__self__.__name__ != "requires_grad":
             raise NotCapturable(f"it assigns to a tensor's {func.__self__.__name__} instead of using copy_")
-        return (_one_hot if name == "one_hot" else func)(*args, **kwargs)
+        return RESTATED.get(name, func)(*args, **kwargs)
 
 
 def _lists_tensors(data: Any) -> bool:
     return isinstance(data, list | tuple) and any(isinstance(item, Tensor) or _lists_tensors(item) for item in data)
-
-
-def _one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
-    """torch's own reads the classes in order to check them."""
-    return (input[..., None] == torch.arange(num_classes if num_classes > 0 else int(input.max()) + 1)).long()
 
 
 class _Recorder(TorchDispatchMode):

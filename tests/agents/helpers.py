@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from torch.utils._pytree import tree_map_only
 
 from agents.core.catalogue import agent_class
 from runkit.storage import read_state
@@ -66,6 +67,12 @@ def replay_in_sb3(rollout, theirs):
         starts = rollout.terminated[t - 1] & (t > 0)
         buffer.add(obs[t].numpy(), actions[t].numpy(), rollout.rewards[t], starts, values[t], log_probs[t])
     buffer.compute_returns_and_advantage(policy.predict_values(obs[-1:]), rollout.terminated[-1])
+
+
+def drawn(replay, *args, **kwargs):
+    """A new sample, as arrays."""
+    replay.sample(*args, **kwargs)
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.numpy().copy(), replay.batch())
 
 
 def weights(agent):

@@ -17,7 +17,7 @@ import agents
 from agents.core.q_policy import dueling_values
 from agents.dqn import DQN, td_target
 from runkit.errors import UserError
-from tests.agents.helpers import Match, small, weights
+from tests.agents.helpers import Match, drawn, small, weights
 from tests.toy_envs import Echo
 
 pytestmark = pytest.mark.filterwarnings("error:.*runs uncompiled")
@@ -43,8 +43,8 @@ def test_updates_match_sb3s_on_the_same_samples(monkeypatch):
     before = copy.deepcopy(theirs.q_net.q_net.state_dict())
 
     for _ in range(10):
-        action, reward, discount, weight, (obs,), (later,) = ours.replay.sample(1, 0.9)
-        ours.captured_update(3e-3, action, reward, discount, weight, obs, later)
+        (obs,), action, reward, discount, _, (later,), _ = drawn(ours.replay, 1, 0.9)
+        ours.captured_update(3e-3)
         arrays = obs, action, later, np.float32(discount == 0)[:, None], reward[:, None]
         samples = ReplayBufferSamples(*(torch.from_numpy(array).to(theirs.device) for array in arrays))
         theirs.replay_buffer.sample = lambda *_, samples=samples, **__: samples
@@ -114,7 +114,7 @@ def test_the_last_mask_comes_through_workers_and_vector_environments(source):
     agent = small(env, "dqn", workers=2 * (source == "workers"))
     agent.step(0)
     (agent if source == "workers" else env).close()
-    sample = agent.replay.sample(1, 0.5)
+    sample = drawn(agent.replay, 1, 0.5)
     cut = sample.discount > 0
     assert cut.any() and sample.later[1][cut].tolist() == [[True, False]] * cut.sum()
 

@@ -88,7 +88,7 @@ def test_the_first_ratio_is_1_where_actions_were_clipped(low, high):
 @pytest.mark.parametrize("shape", [(3, 64, 64), (64, 64, 3), (40, 40), (7, 7, 3), (8, 8, 12), (12, 8, 8)])
 def test_images_are_stored_as_bytes_and_scaled_once(shape):
     agent, seen = small(partial(Match, *images(*shape))), []
-    agent.policy.encoder[0].cnn.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    agent.policy.encoder.parts[0].cnn.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     agent.policy(torch.full((1, *shape), 51, dtype=torch.uint8))
     assert agent.rollout.inputs[0].dtype == np.uint8
     assert seen[0].shape[2] == seen[0].shape[3] == shape[1]

@@ -5,6 +5,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv
 from gymnasium.wrappers import ClipReward, FrameStackObservation, TransformObservation
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from agents.core import sum_tree
 from agents.dqn import DQN
 from runkit.errors import UserError
+from tests.agents.helpers import drawn
 from tests.toy_envs import Counter
 
 
@@ -27,13 +29,13 @@ def filled(env, steps, **settings):
 
 
 def windows(agent, n_step, gamma=0.9):
-    sample = agent.replay.sample(n_step, gamma)
+    sample = drawn(agent.replay, n_step, gamma)
     columns = sample.inputs[0], sample.later[0], sample.reward, sample.discount
     return {tuple(round(float(x), 4) for x in row) for row in np.column_stack(columns)}
 
 
 def test_three_rewards_of_1_and_a_next_value_of_10_are_worth_10():
-    sample = filled(partial(Counter, 100), 3).replay.sample(3, 0.9)
+    sample = drawn(filled(partial(Counter, 100), 3).replay, 3, 0.9)
     first = sample.inputs[0][:, 0] == 0
     assert first.any() and sample.reward[first] + sample.discount[first] * 10 == pytest.approx(10)
 
@@ -118,7 +120,7 @@ def test_every_sample_is_what_was_played(envs, length, size, stack, n_step, padd
         shape = {"num_envs": envs, "rollout_steps": length, "buffer_size": size}
         agent = filled(make, 70, prioritised=prioritised, seed=seed, batch_size=64, **shape)
     assert agent.replay.stack == stack
-    sample = agent.replay.sample(n_step, 0.5)
+    sample = drawn(agent.replay, n_step, 0.5)
     for k in range(64):
         obs, total, factor = sample.inputs[0][k].tobytes(), 0, 1
         assert sample.action[k, 0] == log[obs][0]
@@ -137,7 +139,7 @@ def test_frames_are_stored_once_as_bytes():
         return TransformObservation(env, np.flip, env.observation_space) if altered else ClipReward(env, 0, 1)
 
     (frames,) = filled(make, 1, buffer_size=1000).replay.frames
-    assert (frames.dtype, frames.nbytes) == (np.uint8, 1000 * 100)
+    assert (frames.dtype, frames.nbytes) == (torch.uint8, 1000 * 100)
     assert filled(partial(make, True), 1, buffer_size=1000).replay.frames[0].nbytes == 4000 * 100
 
 
@@ -148,8 +150,8 @@ def test_a_buffer_that_cannot_fit_is_refused_with_its_size():
 
 def test_priorities_set_frequencies_and_weights():
     replay = filled(partial(Counter, 100), 3, prioritised=True, batch_size=7000).replay
-    replay.prioritise(2.0 ** replay.sample(1, 1.0).inputs[0][:, 0])
-    sample = replay.sample(1, 1.0, beta=0.5)
+    replay.prioritise(2.0 ** drawn(replay, 1, 1.0).inputs[0][:, 0])
+    sample = drawn(replay, 1, 1.0, beta=0.5)
     assert np.bincount(sample.inputs[0][:, 0].astype(int)) == pytest.approx([1000, 2000, 4000], abs=1)
     assert sample.weight == pytest.approx(2 ** (-0.5 * sample.inputs[0][:, 0]))
     assert replay.top_priority == 4
@@ -167,5 +169,5 @@ def test_a_sum_tree_shares_out_the_whole_range(priorities):
 @pytest.mark.parametrize("prioritised", [False, True])
 def test_a_large_buffer_is_sampled_evenly(prioritised):
     agent = filled(partial(Counter, 10**6), 5000, rollout_steps=500, batch_size=50_000, prioritised=prioritised)
-    counts = np.bincount(agent.replay.sample(1, 1.0).inputs[0][:, 0].astype(int) // 500)
+    counts = np.bincount(drawn(agent.replay, 1, 1.0).inputs[0][:, 0].astype(int) // 500)
     assert counts == pytest.approx([5000] * 10, rel=0.06)

@@ -1,0 +1,40 @@
+"""Mixed precision: a large network may multiply in bfloat16, while its weights and all else stay in float32.
+
+bfloat16 has float32's range, so losses need no scaling. It has under three digits, so a network chooses which of its
+parts can bear that, with `reduced`, and whoever runs it chooses whether any do, with `allowing`.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+
+_allowed = ContextVar("mixed precision", default=False)
+
+
+def pays_on(device: torch.device) -> bool:
+    """Whether the device has instructions for bfloat16. Without them it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def allowing() -> Iterator[None]:
+    token = _allowed.set(True)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def reduced(device: torch.device) -> AbstractContextManager[Any]:
+    # The cache of converted weights would go stale inside a CUDA graph.
+    return torch.autocast(device.type, torch.bfloat16, cache_enabled=False) if _allowed.get() else nullcontext()
+
+
+def working_type() -> torch.dtype:
+    """What to convert raw inputs to, on their way into a `reduced` network."""
+    return torch.bfloat16 if _allowed.get() else torch.float32
