@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import math
 import os
 import subprocess
 import time
@@ -34,6 +35,21 @@ def measure(*command: Any, **options: Any) -> Usage:
     if status:
         raise RuntimeError(f"{' '.join(words)} failed:\n{output}")
     return Usage(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+
+
+def processor_seconds_to_learn(agent: Any) -> float:
+    """What an agent's training takes, without its evaluations; infinite if it misses its `stop_at`."""
+    step, spent = agent.step, 0.0
+
+    def timed(progress: float) -> None:
+        nonlocal spent
+        spent -= time.process_time()
+        step(progress)
+        spent += time.process_time()
+
+    agent.step = timed
+    agent.learn().close()
+    return spent if agent.config.stop_at is None or agent.trainer.reached(agent.config.stop_at) else math.inf
 
 
 def spread(values: Sequence[float], style: str) -> str:

@@ -63,7 +63,7 @@ class Picture(nn.Module):
         self.range = float(part.space.high.max()) - self.low or 1.0
         self.channels_last = len(part.shape) > 2 and _channels_last(*part.shape[-3:])
         sides = part.shape[-3:-1] if self.channels_last else part.shape[-2:]
-        self.shape = math.prod(part.shape) // math.prod(sides), *sides
+        self.shape = math.prod(part.shape) // math.prod(sides), sides[0], sides[1]
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x.movedim(-1, -3) if self.channels_last else x).reshape(-1, *self.shape)

@@ -39,9 +39,8 @@ class Player:
         self.env = task.single("rgb_array")
         self.fps = float(self.env.metadata.get("render_fps") or DEFAULT_FPS)
         self._batch = GymBatch([self.env], task.name, on_step=self._photograph)
-        self._board = (
-            board_of(self.env) if heat_map and not policy.state_size else None
-        )  # memory has no one value a cell
+        # With a memory, a cell has no one value to draw.
+        self._board = board_of(self.env) if heat_map and not policy.state_size else None
         self._surveys: dict[int, Survey] = {}  # by layer
 
     def episode(self, seed: int, cap: int, stochastic: bool = False) -> Iterator[Moment]:

@@ -15,6 +15,7 @@ from supervised.nets.transformer import Block
 
 MemoryKind = Literal["none", "rnn", "gru", "lstm", "transformer"]
 
+CELLS: dict[str, type[Recurrent]] = {"rnn": RNN, "gru": GRU, "lstm": LSTM}
 HEAD_SIZE = 16
 
 
@@ -51,4 +52,4 @@ class TransformerMemory(nn.Module):
 def make_memory(kind: MemoryKind, inputs: int, size: int, window: int) -> Recurrent | TransformerMemory | None:
     if kind == "transformer":
         return TransformerMemory(inputs, size, window)
-    return None if kind == "none" else {"rnn": RNN, "gru": GRU, "lstm": LSTM}[kind](inputs, size)
+    return None if kind == "none" else CELLS[kind](inputs, size)
