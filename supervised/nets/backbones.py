@@ -89,6 +89,8 @@ def _checked(network: Callable[..., nn.Module], options: dict[str, Any]) -> dict
     """A network's options are its keyword-only arguments, whose annotations state their limits."""
     arguments = inspect.signature(network).parameters.values()
     fields = [(each.name, each.annotation, each.default) for each in arguments if each.kind is each.KEYWORD_ONLY]
-    if options and not fields:
-        raise UserError(f"It takes no options, and was given {', '.join(options)}.")
+    names = [name for name, _, _ in fields]
+    for name in options:
+        if name not in names:
+            raise UserError(f"It has no option named {name!r}. It takes {', '.join(names) or 'no options'}.")
     return dataclasses.asdict(build(dataclasses.make_dataclass("Options", fields), options))

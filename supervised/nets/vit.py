@@ -13,7 +13,8 @@ from supervised.nets.positions import GridPositions, LearnedPositions
 from supervised.nets.transformer import Block
 
 EPS = 1e-6
-POSITION_SPREAD = 0.3  # about that of a patch's embedding, so that neither "where" nor "what" drowns the other
+# Patches and positions start about as large as each other, so that neither "what" nor "where" is drowned.
+PATCH_GAIN, POSITION_SPREAD = 3, 0.6
 
 
 class ViT(nn.Module):
@@ -30,7 +31,7 @@ class ViT(nn.Module):
         depth: Depth | None = None,
         heads: Width | None = None,
         pool: Literal["class", "mean"] = "class",
-        positions: Literal["1d", "2d"] = "1d",
+        positions: Literal["auto", "1d", "2d"] = "auto",
         stem: Literal["patch", "cnn"] = "patch",
         dropout: Dropout = 0,
     ) -> None:
@@ -39,6 +40,8 @@ class ViT(nn.Module):
         width = width or by_size(rows, columns, board=64, screen=64, photo=768)
         depth = depth or by_size(rows, columns, board=2, screen=2, photo=12)
         heads = heads or math.gcd(width, 12 if is_photo(rows, columns) else 4)
+        if positions == "auto":
+            positions = "1d" if is_photo(rows, columns) else "2d"
         grid = math.ceil(rows / patch), math.ceil(columns / patch)
         tokens = math.prod(grid) + (pool == "class")
         in_stem = rows * columns * width if stem == "cnn" else 0
@@ -53,6 +56,9 @@ class ViT(nn.Module):
         self.positions = LearnedPositions(tokens, width, POSITION_SPREAD) if positions == "1d" else nn.Identity()
         self.blocks = nn.Sequential(*(Block(width, heads, eps=EPS, dropout=dropout) for _ in range(depth)))
         self.norm = nn.LayerNorm(width, EPS)
+        for layer in self.blocks.modules():
+            if isinstance(layer, nn.Linear):
+                he(layer, gain=1)  # torch's smaller default starts attention uniform, and it is slow to leave that
         if self.class_token is not None:  # at zero it would meet the first norm where that is steepest
             nn.init.uniform_(self.class_token, -POSITION_SPREAD, POSITION_SPREAD)
 
@@ -77,4 +83,4 @@ def _stem(channels: int, width: int, patch: int, convolutional: bool) -> nn.Sequ
         stride = 1 if patch % 2 else 2
         layers += [he(nn.Conv2d(channels, outputs, 3, stride, 1)), nn.ReLU()]
         channels, patch = outputs, patch // stride
-    return nn.Sequential(*layers, he(nn.Conv2d(channels, width, patch, patch), gain=1))
+    return nn.Sequential(*layers, he(nn.Conv2d(channels, width, patch, patch), PATCH_GAIN))

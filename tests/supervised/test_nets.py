@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 from supervised.nets.cnn import CNN
 from supervised.nets.mlp import MLP
@@ -13,6 +14,25 @@ def test_mlp_starts_orthogonal():
     net = MLP(4, [8], 2, "tanh", output_gain=0.01)
     torch.testing.assert_close(net[0].weight.T @ net[0].weight, 2 * torch.eye(4))
     torch.testing.assert_close(1e4 * net[2].weight @ net[2].weight.T, torch.eye(2))
+
+
+def test_a_plain_mlp_keeps_the_names_and_draws_that_stored_runs_have():
+    torch.manual_seed(0)
+    weights = MLP(4, [8], 2, "tanh").state_dict()
+    torch.manual_seed(0)
+    first = nn.init.orthogonal_(nn.Linear(4, 8).weight, 2**0.5)
+    second = nn.init.orthogonal_(nn.Linear(8, 2).weight)
+    expected = {"0.weight": first, "0.bias": torch.zeros(8), "2.weight": second, "2.bias": torch.zeros(2)}
+    torch.testing.assert_close(dict(weights), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("norm", "kind"), [("batch", nn.BatchNorm1d), ("layer", nn.LayerNorm), ("rms", nn.RMSNorm)])
+def test_mlp_options(norm, kind):
+    torch.manual_seed(0)
+    net = MLP(200, [300], 2, "gelu", init="he", dropout=0.1, norm=norm)
+    assert [type(layer) for layer in net] == [nn.Linear, kind, nn.GELU, nn.Dropout, nn.Linear]
+    assert net[0].weight.var().item() == pytest.approx(2 / 200, rel=0.03)
+    assert net(torch.randn(5, 200)).shape == (5, 2)
 
 
 def test_the_atari_network_has_its_published_size():
