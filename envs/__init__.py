@@ -1,1 +1,1 @@
-"""Environments: the batch interface, the Gymnasium adapter and compiled twins of the classic tasks."""
+"""Environments: the batch interface, the Gymnasium adapter, compiled twins of the classic tasks, and our own."""

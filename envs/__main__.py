@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from envs import gridworld
+from envs import arcade, gridworld, memory
 from envs.classic import TWINS
 from envs.making import EXTRAS, family
 from runkit.cli import list_commands
@@ -24,6 +24,8 @@ def listing() -> str:
     sections.append(
         _section(f"Grid worlds, compiled too, which also take a map of your own with {own_map}", list(gridworld.IDS))
     )
+    sections.append(_section("Games, compiled too, seen as planes or with --pixels", list(arcade.GAMES)))
+    sections.append(_section("Tasks that need --memory, compiled too", list(memory.GAMES)))
     for name in sorted(families, key=lambda name: name in EXTRAS):
         title = f"Gymnasium, {name.replace('_', ' ')}"
         if name in EXTRAS:

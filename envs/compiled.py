@@ -139,8 +139,6 @@ class KernelBatch(ABC):
 
 class CompiledBatch(KernelBatch):
     def __init__(self, rules: Rules, num_envs: int, time_limit: int | None = None) -> None:
-        if not isinstance(rules, Rules):  # SHIM
-            rules, time_limit = Rules.of(rules), rules.TIME_LIMIT  # SHIM
         self.rules, self.time_limit = rules, time_limit
         observations, actions = ObservationLayout(rules.observation_space), ActionLayout(rules.action_space)
         obs, final_obs = observations.zeros(num_envs), observations.zeros(num_envs)

@@ -110,9 +110,10 @@ def _as_planes(shows: ndarray) -> Observe:
         for k in range(CELLS * depth):
             obs[k] = 0
         for cell in range(CELLS):
-            if state[cell] != EMPTY:
+            tile = state[cell]
+            if tile != EMPTY:
                 for plane in range(depth):
-                    obs[cell * depth + plane] = shows[state[cell] - 1, plane]
+                    obs[cell * depth + plane] = shows[tile - 1, plane]
 
     return observe
 
@@ -125,11 +126,12 @@ def _as_pixels(sprites: ndarray) -> Observe:
         for k in range(len(background)):
             obs[k] = background[k]
         for cell in range(CELLS):
-            if state[cell] != EMPTY:
+            tile = state[cell]
+            if tile != EMPTY:
                 top, left = BORDER + cell // SIDE * CELL, BORDER + cell % SIDE * CELL
                 for y in range(CELL):
-                    first = 3 * ((top + y) * PIXELS + left)
+                    line = obs[3 * ((top + y) * PIXELS + left) :]  # a view, so that the copy is vectorised
                     for k in range(3 * CELL):
-                        obs[first + k] = lines[state[cell] - 1, y, k]
+                        line[k] = lines[tile - 1, y, k]
 
     return observe

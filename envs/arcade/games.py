@@ -1,6 +1,6 @@
 """The three games as Gymnasium environments, which also say what is in the picture."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class BoardGame(RulesEnv):
     """`observation` is "planes" or "pixels". With `labels`, every info holds "objects" and "description"."""
 
-    game: ClassVar[Any]  # the module of its rules
+    game: Any  # the module of its rules
 
     def __init__(self, observation: str = "planes", labels: bool = False, render_mode: str | None = None) -> None:
         game = self.game

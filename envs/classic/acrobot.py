@@ -14,7 +14,6 @@ MAX_SHOULDER_SPIN, MAX_ELBOW_SPIN = 4 * math.pi, 9 * math.pi
 _BOUND = np.array([1, 1, 1, 1, MAX_SHOULDER_SPIN, MAX_ELBOW_SPIN], np.float32)
 OBSERVATION_SPACE = Box(-_BOUND, _BOUND)
 ACTION_SPACE = Discrete(3)  # a torque of -1, 0 or 1
-TIME_LIMIT = 500
 STATE_SIZE = 4  # shoulder angle from hanging down, elbow angle from straight, and their angular velocities
 
 Rates = tuple[float, float, float, float]

@@ -15,7 +15,6 @@ MAX_POSITION, MAX_ANGLE = 2.4, math.radians(12)
 _BOUND = np.array([2 * MAX_POSITION, np.inf, 2 * MAX_ANGLE, np.inf], np.float32)
 OBSERVATION_SPACE = Box(-_BOUND, _BOUND)
 ACTION_SPACE = Discrete(2)
-TIME_LIMIT = 500
 STATE_SIZE = 4  # position, velocity, angle from upright, angular velocity
 
 

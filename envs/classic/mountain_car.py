@@ -13,7 +13,6 @@ LEFT_WALL, GOAL, RIGHT_END = -1.2, 0.5, 0.6
 
 OBSERVATION_SPACE = Box(np.array([LEFT_WALL, -MAX_SPEED], np.float32), np.array([RIGHT_END, MAX_SPEED], np.float32))
 ACTION_SPACE = Discrete(3)  # left, coast, right
-TIME_LIMIT = 200
 STATE_SIZE = 2  # position, velocity
 
 

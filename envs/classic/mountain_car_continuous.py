@@ -10,7 +10,6 @@ ENGINE, GOAL = 0.0015, 0.45
 
 OBSERVATION_SPACE = mountain_car.OBSERVATION_SPACE
 ACTION_SPACE = Box(-1.0, 1.0, (1,))
-TIME_LIMIT = 999
 STATE_SIZE = mountain_car.STATE_SIZE
 
 start, observe = mountain_car.start, mountain_car.observe

@@ -13,7 +13,6 @@ GRAVITY, DT, MAX_SPIN = 10.0, 0.05, 8.0
 _BOUND = np.array([1, 1, MAX_SPIN], np.float32)
 OBSERVATION_SPACE = Box(-_BOUND, _BOUND)
 ACTION_SPACE = Box(-2.0, 2.0, (1,))
-TIME_LIMIT = 200
 STATE_SIZE = 2  # angle from upright, angular velocity
 
 

@@ -39,7 +39,7 @@ def test_spaces_and_time_limit(name):
     twin, env = Task(name).batch(1), gym.make(name)
     assert isinstance(twin, CompiledBatch)
     assert (twin.observations.space, twin.actions.space) == (env.observation_space, env.action_space)
-    assert env.spec.max_episode_steps == twin.rules.TIME_LIMIT
+    assert env.spec.max_episode_steps == twin.time_limit
 
 
 def test_whole_episodes(name):
