@@ -14,6 +14,7 @@ from agents.core.config import EpisodeCount
 from agents.study import folder as stored
 from agents.study.matchup import Matchup, prepare
 from agents.study.trial import run_trial
+from envs.preprocessing import PixelSize, Preprocessing, StackSize
 from envs.task import Task
 from runkit import cli, runs
 from runkit.errors import UserError
@@ -33,7 +34,13 @@ Returns = Annotated[Finite | tuple[Finite, ...] | None, arg(metavar="RETURN [RET
 class CompareConfig:
     env: Names  # The tasks: Gymnasium ids, module:Id or module:EnvClass. `python -m envs` lists the ids.
     env_kwargs: dict[str, Any] = field(default_factory=dict)  # Every environment's arguments: '{"g": 9.81}'.
+    pixels: bool = False  # Both sides observe the environment's rendering.
+    pixel_size: PixelSize | None = None  # The side of that image. Default: 64.
+    frame_stack: StackSize | None = None  # Both sides observe this many of the latest observations at once.
+    atari: bool = True  # Give an ALE game standard Atari preprocessing.
     algo: Names = "ppo"  # Our agents, each run on every task. `python -m agents` lists them.
+    encoder: str | None = None  # As for our deep agents. SB3 keeps its own.
+    memory: str | None = None  # As for our deep agents. PPO with one meets sb3-contrib's RecurrentPPO.
     settings: Literal["tuned", "matched"] = "tuned"  # tuned: our presets against the zoo's. matched: ours for both.
     budget: Literal["shared", "own"] = "shared"  # shared: SB3 takes as many steps as we do. own: as the zoo gives it.
     config: str | None = None  # A TOML, YAML or JSON file of hyperparameters. Each agent takes those that it has.
@@ -95,9 +102,10 @@ def _matchups(config: CompareConfig) -> tuple[list[Matchup], dict[str, str]]:
     envs, settings = list(dict.fromkeys(_several(config.env))), _our_settings(config)
     if not envs or not settings:
         raise UserError("Name at least one task and one algorithm, as in --env CartPole-v1 --algo ppo.")
-    kwargs = next(iter(settings.values())).get("env_kwargs")
+    first = next(iter(settings.values()))
+    kwargs, preprocessing = first.get("env_kwargs"), Preprocessing.asked_in(first)
     matchups, skipped = [], {}
-    for env, name in [(env, Task(env, kwargs).name) for env in envs]:
+    for env, name in [(env, Task(env, kwargs, preprocessing=preprocessing).name) for env in envs]:
         for algo, ours in settings.items():
             try:
                 matchups.append(prepare(env, algo, config.settings, budget=config.budget, **ours))
@@ -111,7 +119,9 @@ def _matchups(config: CompareConfig) -> tuple[list[Matchup], dict[str, str]]:
 
 def _our_settings(config: CompareConfig) -> dict[str, dict[str, Any]]:
     """What the user chose, for each agent."""
-    flags = {name: getattr(config, name) for name in ("steps", "eval_every", "eval_episodes")}
+    passed_on = ("steps", "eval_every", "eval_episodes", "pixel_size", "frame_stack", "encoder", "memory")
+    flags = {name: getattr(config, name) for name in passed_on}
+    flags |= {"pixels": config.pixels or None, "atari": None if config.atari else False}
     flags |= {"env_kwargs": config.env_kwargs or None, "native": None if config.native else False}
     algos = [name.lower().replace("-", "_") for name in _several(config.algo)]
     if unknown := [name for name in algos if name not in AGENTS]:

@@ -1,5 +1,8 @@
 """Atari games from ale-py, preprocessed as Machado et al. (2018) advise: whole games, with their true scores."""
 
+import atexit
+import functools
+import gc
 import importlib.util
 import math
 import re
@@ -75,8 +78,10 @@ def not_a_game(name: str) -> UserError:
     return UserError(f"Atari preprocessing (--atari) is for the screens of ALE's games, and {name} gives none.")
 
 
+@functools.cache
 def _silence() -> None:
-    """Or the emulator greets the user in each process."""
+    """Or the emulator greets the user in each process, and at exit lists what `runkit.cli` left uncollected."""
     from ale_py import ALEInterface, LoggerMode
 
     ALEInterface.setLoggerMode(LoggerMode.Error)
+    atexit.register(gc.unfreeze)

@@ -5,7 +5,7 @@ import copy
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import gymnasium as gym
@@ -15,6 +15,8 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from envs import fields
 from envs.adapter import STEP_API, mask_method, reset_env, wrong_api
+from envs.display import quiet_pygame
+from envs.preprocessing import PIXEL_SIZE, PixelSize, Preprocessing, StackSize
 from envs.spaces import Part
 from envs.task import Task
 from runkit import cli
@@ -31,6 +33,14 @@ class Config:
     env: Annotated[str, tyro.conf.Positional]
     # Arguments for the environment, as JSON.
     env_kwargs: dict[str, Any] = field(default_factory=dict)
+    # Observe the environment's rendering, as the agents do with this flag.
+    pixels: bool = False
+    # The side of that image.
+    pixel_size: PixelSize = PIXEL_SIZE
+    # Observe this many of the latest observations at once. Default: 1, or 4 with Atari preprocessing.
+    frame_stack: StackSize | None = None
+    # Give an ALE game standard Atari preprocessing.
+    atari: bool = True
     # How many random actions to try.
     steps: Count = 5000
     # Stop trying actions after this long.
@@ -150,14 +160,25 @@ class Trial:
             self.report.faults.setdefault(topic, f"At {when}, it returned {problem}.")
 
 
-def check(source: Any, kwargs: dict[str, Any] | None = None, steps: int = 5000, seconds: float = 10.0) -> Report:
+def check(
+    source: Any,
+    kwargs: dict[str, Any] | None = None,
+    steps: int = 5000,
+    seconds: float = 10.0,
+    preprocessing: Preprocessing | None = None,
+) -> Report:
     report = Report()
     try:
-        task = Task(source, kwargs)
+        seen = Task(source, kwargs, preprocessing=preprocessing)
+        # Training checks each frame before it is stacked, and so do we.
+        unstacked = replace(seen.preprocessing, frame_stack=1)
+        task = seen if unstacked == seen.preprocessing else Task(source, kwargs, preprocessing=unstacked)
     except UserError as error:
         report.faults["making"] = str(error)
         return report
-    report.facts = {"name": task.name, "observations": str(task.observations.space), "actions": str(task.actions.space)}
+    observed = " ".join(str(seen.observations.space).split())
+    observed += f", after {done}" if (done := seen.preprocessing.describe()) else ""
+    report.facts = {"name": task.name, "observations": observed, "actions": str(task.actions.space)}
     with task.single() as env:
         trial = Trial(task, env, report)
         trial.play(steps, seconds)
@@ -168,7 +189,7 @@ def check(source: Any, kwargs: dict[str, Any] | None = None, steps: int = 5000, 
     if not task.actions.sizes and not task.actions.space.is_bounded():
         report.warnings["actions"] = "The actions have no bounds. Most continuous tasks learn best within [-1, 1]."
     _check_episodes(task, trial, report)
-    _check_speed(task, trial, report)
+    _check_speed(seen, trial, report)
     if not report.faults.keys() - {"mask", "info", "flags"}:  # NaN never equals itself, so it would look unseeded
         _check_seeding(task, trial, report, seconds)
     _check_rendering(task, report)
@@ -232,8 +253,9 @@ def _check_rendering(task: Task, report: Report) -> None:
 
 def main() -> int:
     config = cli.parse(Config, __doc__)
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # we open no window, and SDL complains where there is no display
-    report = check(config.env, config.env_kwargs, config.steps, config.seconds)
+    preprocessing = Preprocessing.asked_in(vars(config) | {"atari": None if config.atari else False})
+    with quiet_pygame(headless=True):
+        report = check(config.env, config.env_kwargs, config.steps, config.seconds, preprocessing)
     print(report)
     return 1 if report.faults else 0
 

@@ -1,4 +1,4 @@
-"""Starting pygame, on a machine with a display or without."""
+"""Starting pygame and MuJoCo's renderer, on a machine with a display or without."""
 
 import os
 import sys
@@ -14,6 +14,20 @@ def quiet_pygame(headless: bool = False) -> Iterator[None]:
         wanted["SDL_VIDEODRIVER"] = "dummy"
     elif sys.platform == "linux" and not os.getenv("WAYLAND_DISPLAY"):
         wanted["SDL_VIDEODRIVER"] = "x11" if os.getenv("DISPLAY") else "dummy"
+    with _unless_set(wanted):
+        yield
+
+
+@contextmanager
+def mujoco_without_display() -> Iterator[None]:
+    """MuJoCo tries a window first, and fails where there can be none. EGL needs none."""
+    blind = sys.platform == "linux" and not os.getenv("DISPLAY") and not os.getenv("WAYLAND_DISPLAY")
+    with _unless_set({"MUJOCO_GL": "egl"} if blind else {}):
+        yield
+
+
+@contextmanager
+def _unless_set(wanted: dict[str, str]) -> Iterator[None]:
     added = {name: value for name, value in wanted.items() if name not in os.environ}
     os.environ.update(added)
     try:

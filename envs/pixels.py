@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from envs.adapter import STEP_API, reset_env, wrong_api
-from envs.display import has_display, quiet_pygame
+from envs.display import has_display, mujoco_without_display, quiet_pygame
 from runkit.errors import UserError
 
-MUJOCO_WITHOUT_DISPLAY = "With no display, MuJoCo needs the library EGL or OSMesa, and MUJOCO_GL set to egl or osmesa."
+NO_OPENGL = "With no display, MuJoCo needs the EGL library, or OSMesa and MUJOCO_GL=osmesa."
 
 
 class Pixels(gym.Wrapper):
@@ -38,6 +38,12 @@ class Pixels(gym.Wrapper):
             raise wrong_api(answer, STEP_API)
         return self._observe(), *answer[1:]
 
+    def close(self) -> None:
+        if viewer := _mujoco_viewer(self.env):  # or it would be freed later, from another environment's context
+            viewer.make_context_current()
+            viewer.con.free()
+        super().close()
+
     def _observe(self) -> np.ndarray:
         picture = Image.fromarray(rendering(self.env, self.name))
         return np.array(picture.resize((self.size, self.size), Image.Resampling.BOX))
@@ -46,16 +52,29 @@ class Pixels(gym.Wrapper):
 def rendering(env: gym.Env, name: str) -> np.ndarray:
     """What `env.render()` draws, as RGB bytes [H, W, 3]. It may be the environment's own array."""
     try:
-        picture: Any = env.render()
+        picture = _render(env, name)
     except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
         raise UserError(f"{name} cannot render: {str(error) or 'it has no render() method.'}") from None
-    except Exception as error:
-        if not hasattr(env.unwrapped, "mujoco_renderer"):
-            raise
-        raise UserError(f"{name} cannot render ({error}). {MUJOCO_WITHOUT_DISPLAY}") from None
     if not (isinstance(picture, np.ndarray) and picture.ndim == 3 and picture.shape[2] in (3, 4) and picture.size):
         found = f"shape {picture.shape}" if isinstance(picture, np.ndarray) else type(picture).__name__
         raise UserError(f"{name} cannot render: render() must return an RGB array [H, W, 3], not {found}.")
     if picture.dtype.kind == "f" and picture.max() <= 1:
         picture = picture * 255
     return picture[..., :3].astype(np.uint8, copy=False)
+
+
+def _render(env: gym.Env, name: str) -> Any:
+    if viewer := _mujoco_viewer(env):
+        viewer.make_context_current()  # Gymnasium draws in whichever OpenGL context was made last
+    elif hasattr(env.unwrapped, "mujoco_renderer"):
+        try:
+            with mujoco_without_display():
+                return env.render()
+        except Exception as error:
+            raise UserError(f"{name} cannot render ({error}). {NO_OPENGL}") from None
+    return env.render()
+
+
+def _mujoco_viewer(env: gym.Env) -> Any:
+    """None until a MuJoCo environment has first rendered."""
+    return getattr(getattr(env.unwrapped, "mujoco_renderer", None), "viewer", None)

@@ -45,9 +45,14 @@ class Preprocessing:
         frames = self.frame_stack or (atari.FRAME_STACK if as_atari else 1)
         return Preprocessing(pixels=self.pixels, pixel_size=self.pixel_size, frame_stack=frames, atari=as_atari)
 
-    @property
-    def changes_observations(self) -> bool:
-        return bool(self.pixels or self.atari or (self.frame_stack or 1) > 1)
+    def describe(self) -> str:
+        """Empty where observations are left as they are."""
+        steps = {
+            "Atari preprocessing": self.atari,
+            f"{self.pixel_size}x{self.pixel_size} pixels": self.pixels,
+            f"stacks of {self.frame_stack}": (self.frame_stack or 1) > 1,
+        }
+        return ", ".join(text for text, applies in steps.items() if applies)
 
     def make(self, recipe: making.Recipe, kwargs: dict[str, Any], name: str, render_mode: str | None = None) -> gym.Env:
         """A new environment whose observations are single frames. Stacking them is left to the caller."""

@@ -240,7 +240,7 @@ class Task:
 
     @functools.cached_property
     def _has_table(self) -> bool:
-        if self.preprocessing.changes_observations or not has_known_table(self._sample):
+        if self.preprocessing.describe() or not has_known_table(self._sample):
             return False
         if self._live is not None:
             return True

@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
+from stable_baselines3.common.atari_wrappers import ClipRewardEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
@@ -15,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from agents.core.evaluation import Act, Evaluation
 from agents.core.inputs import Inputs
-from agents.study.counterparts import COUNTERPARTS, Settings
+from agents.study.counterparts import Settings, counterpart_with
 from agents.study.translation import Translation
 from envs.task import Task
 from runkit.logs import Row
@@ -24,15 +26,29 @@ from runkit.seeds import global_generators_kept
 from runkit.storage import State
 from supervised.nets.mlp import ACTIVATIONS
 
-CLASSES = {cls.__name__: cls for cls in (sb3.DQN, sb3.A2C, sb3_contrib.TRPO, sb3.PPO)}
+CLASSES = {cls.__name__: cls for cls in (sb3.DQN, sb3.A2C, sb3_contrib.TRPO, sb3.PPO, sb3_contrib.RecurrentPPO)}
 SEED_STRIDE = 2**16  # SB3 seeds environment i with seed + i, so our seeds lie further apart than any count of them
-POLICY_SETTINGS = ("net_arch", "activation_fn", "log_std_init", "ortho_init")
+POLICY_SETTINGS = (
+    "net_arch",
+    "activation_fn",
+    "log_std_init",
+    "ortho_init",
+    "lstm_hidden_size",
+    "shared_lstm",
+    "enable_critic_lstm",
+)
 
 
 def build_model(task: Task, settings: Settings, seed: int, algo: str = "ppo") -> BaseAlgorithm:
     """An ordinary SB3 model, the counterpart of our `algo`, on the CPU and on Gymnasium's own environments."""
     translation, rest = Translation(task), dict(settings)
-    env: VecEnv = DummyVecEnv([lambda: Monitor(translation.make_env())] * rest.pop("n_envs"))
+    clips_rewards = rest.pop("clip_reward", False)
+
+    def make_env() -> gym.Env:
+        monitored = Monitor(translation.make_env())  # which logs the true rewards
+        return ClipRewardEnv(monitored) if clips_rewards else monitored
+
+    env: VecEnv = DummyVecEnv([make_env] * rest.pop("n_envs"))
     norm_obs, norm_reward = rest.pop("norm_obs") and bool(translation.vector_keys), rest.pop("norm_reward")
     if norm_obs or norm_reward:
         keys = translation.vector_keys if len(translation.keys) > 1 else None
@@ -41,10 +57,11 @@ def build_model(task: Task, settings: Settings, seed: int, algo: str = "ppo") ->
         rest[name] = _schedule(rest[name], rest.pop(f"{name}_schedule"))
     policy = {name: rest.pop(name) for name in POLICY_SETTINGS if name in rest}
     policy["activation_fn"] = ACTIVATIONS[policy["activation_fn"]]
-    make: Any = CLASSES[COUNTERPARTS[algo].name]
+    make: Any = CLASSES[counterpart_with(algo, settings).name]
+    kind = translation.policy.replace("Policy", "LstmPolicy") if "lstm_hidden_size" in policy else translation.policy
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # the zoo's own settings draw this
-        model = make(translation.policy, env, policy_kwargs=policy, seed=seed * SEED_STRIDE, device="cpu", **rest)
+        model = make(kind, env, policy_kwargs=policy, seed=seed * SEED_STRIDE, device="cpu", **rest)
     model.set_logger(Logger(None, []))  # its default makes a folder in the temporary directory
     return model
 
@@ -56,6 +73,7 @@ class Baseline:
         self.model, self.budget, self.judge, self.steps = model, budget, judge, 0
         self.translation, self.normaliser = Translation(task), model.get_vec_normalize_env()
         self.callback = model._setup_learn(budget)[1]
+        self._memory: Any = None  # RecurrentPPO's, while it is scored
 
     def step(self, progress: float) -> None:
         model: Any = self.model
@@ -103,12 +121,12 @@ class Baseline:
         if self.normaliser and self.normaliser.norm_obs:
             self.normaliser.obs_rms = snapshot["statistics"]
 
-    def _act(self, inputs: Inputs) -> np.ndarray:
+    def _act(self, inputs: Inputs, fresh: bool) -> np.ndarray:
         count = len(inputs[0])
         obs = self.translation.observation(inputs[: len(self.translation.parts)], count)
         if self.normaliser:
             obs = self.normaliser.normalize_obs(obs)  # reads the statistics, and leaves them as they are
-        actions, _ = self.model.predict(obs, deterministic=True)
+        actions, self._memory = self.model.predict(obs, None if fresh else self._memory, deterministic=True)
         return actions.reshape(count, -1).astype(self.translation.task.actions.dtype)
 
 

@@ -84,6 +84,15 @@ PPO = Counterpart(
         **{"clip_range": "clip_range", "clip_range_schedule": "clip_schedule"},
     },
 )
+RECURRENT_PPO = Counterpart(
+    "RecurrentPPO",
+    {
+        **PPO.defaults,
+        **{"n_steps": 128, "batch_size": 128},
+        **{"lstm_hidden_size": 256, "shared_lstm": False, "enable_critic_lstm": True},
+    },
+    PPO.our_names | {"lstm_hidden_size": "memory_size"},
+)
 
 PLANNER = "value_iteration"  # its steps are sweeps over the states, until the values settle
 TABULAR = (PLANNER, "monte_carlo", "sarsa", "q_learning")
@@ -95,3 +104,13 @@ COUNTERPARTS = {
     "trpo": TRPO,
     "ppo": PPO,
 }
+
+
+def counterpart_of(algo: str, remembers: bool) -> Counterpart:
+    """PPO is the only algorithm that SB3 has with a memory."""
+    return RECURRENT_PPO if algo == "ppo" and remembers else COUNTERPARTS[algo]
+
+
+def counterpart_with(algo: str, sb3: Settings) -> Counterpart:
+    """The one that these settings of SB3's are for."""
+    return counterpart_of(algo, "lstm_hidden_size" in sb3)

@@ -133,6 +133,8 @@ def _completed(matchup: Matchup) -> Matchup:
 def _conflicts(old: Matchup, new: Matchup) -> str:
     """What the user chose, then or now, must agree. Defaults and presets may have moved on."""
     names = ["settings", "budget", *(["env_kwargs"] if old.env == new.env else [])]
+    if old.env == new.env and old.algo != new.algo:  # the overview shows them as one task
+        names.append("preprocessing")
     before: dict[str, Any] = {name: getattr(old, name) for name in names}
     now: dict[str, Any] = {name: getattr(new, name) for name in names}
     if (old.env, old.algo) == (new.env, new.algo):

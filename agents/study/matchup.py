@@ -8,9 +8,19 @@ from typing import Any, Literal
 
 from agents.core.catalogue import agent_class, title_of
 from agents.core.evaluation import episode_cap
-from agents.study.counterparts import COUNTERPARTS, PLANNER, TABULAR, Settings
-from agents.study.settings import matched_settings, unmatched, zoo_budget, zoo_notes, zoo_settings
+from agents.study.counterparts import PLANNER, TABULAR, Counterpart, Settings, counterpart_with
+from agents.study.settings import (
+    has_memory,
+    matched_settings,
+    network_notes,
+    unmatched,
+    zoo_budget,
+    zoo_name,
+    zoo_notes,
+    zoo_settings,
+)
 from agents.study.translation import Translation
+from envs.preprocessing import Preprocessing
 from envs.task import Task
 from runkit.errors import UserError
 
@@ -66,13 +76,22 @@ class Matchup:
         return self.ours | {name: getattr(self, name) for name in SHARED}
 
     @property
+    def preprocessing(self) -> Preprocessing:
+        """Stored among our settings, but for both sides."""
+        return Preprocessing.stored_in(self.ours)
+
+    @property
+    def counterpart(self) -> Counterpart:
+        return counterpart_with(self.algo, self.sb3)
+
+    @property
     def baseline(self) -> str:
-        return f"SB3's {COUNTERPARTS[self.algo].name}" if self.sb3 else "the exact optimum"
+        return f"SB3's {self.counterpart.name}" if self.sb3 else "the exact optimum"
 
     @property
     def sb3_label(self) -> str:
         """For a legend that may hold other pairs."""
-        return f"SB3 {COUNTERPARTS[self.algo].name}" + (f" for {title_of(self.algo)}" if self.stand_in else "")
+        return f"SB3 {self.counterpart.name}" + (f" for {title_of(self.algo)}" if self.stand_in else "")
 
     @property
     def stand_in(self) -> str | None:
@@ -100,7 +119,7 @@ def prepare(
     sb3_eval_every: int | None = None,
     **ours: Any,
 ) -> Matchup:
-    """`ours` are our agent's settings. Its steps, env_kwargs and eval_* hold for both sides.
+    """`ours` are our agent's settings. Its steps, env_kwargs, preprocessing and eval_* hold for both sides.
 
     With `budget="own"`, SB3 takes the zoo's steps instead, and its schedules run over those.
     """
@@ -114,9 +133,9 @@ def prepare(
     if 0 in (config.eval_every, sb3_eval_every):
         raise UserError("A comparison draws learning curves, so eval_every cannot be 0.")
 
-    plain = Task(env, config.env_kwargs, native=False)
+    plain = Task(env, config.env_kwargs, native=False, preprocessing=task.preprocessing)
     optimum = _optimum(plain)
-    zoo_steps = zoo_budget(task.id, algo) if settings == "tuned" else None
+    zoo_steps = zoo_budget(zoo_name(task, algo, has_memory(config)), algo) if settings == "tuned" else None
     sb3_steps = min(config.steps, zoo_steps or STAND_IN_STEPS) if algo in TABULAR else config.steps
     if budget == "own" and zoo_steps:
         sb3_steps = zoo_steps
@@ -126,7 +145,7 @@ def prepare(
         sb3, notes = _baseline(task, plain, algo, config, settings, sb3_steps)
 
     # A table's steps and REINFORCE's episodes come in no rollouts of a fixed size.
-    counterpart = COUNTERPARTS[algo]
+    counterpart = counterpart_with(algo, sb3)
     theirs = sb3["n_envs"] * sb3[counterpart.rollout] if sb3 else 1
     rollouts = (theirs if counterpart.stands_in else config.num_envs * asdict(config)["rollout_steps"]), theirs
     if rollouts[0] != rollouts[1]:
@@ -172,7 +191,7 @@ def stand_ins(matchups: list[Matchup]) -> list[str]:
     """A sentence for each baseline that stands in for algorithms that SB3 lacks."""
     lacking: dict[str, list[Matchup]] = {}
     for matchup in matchups:
-        if (counterpart := COUNTERPARTS[matchup.algo]).stands_in:
+        if (counterpart := matchup.counterpart).stands_in:
             instead = f"its nearest algorithm, {counterpart.name}" if matchup.sb3 else matchup.baseline
             lacking.setdefault(instead, []).append(matchup)
     sentences = []
@@ -209,13 +228,14 @@ def _baseline(task: Task, plain: Task, algo: str, ours: Any, settings: str, step
     from agents.study.baselines import build_model
 
     translation = Translation(plain)
-    notes = translation.notes()
+    notes = translation.notes() + network_notes(task, ours, algo)
     if task.native:
         notes.append(f"Palaestra trains on a compiled twin of {task.name}; --no-native gives it Gymnasium's, like SB3.")
     if settings == "matched":
         sb3, notes = matched_settings(task, ours, algo), notes + unmatched(task, ours, algo)
     else:
-        sb3, notes = zoo_settings(task, algo, steps), notes + zoo_notes(task, steps, algo)
+        remembers = has_memory(ours)
+        sb3, notes = zoo_settings(task, algo, steps, remembers), notes + zoo_notes(task, steps, algo, remembers)
         if "buffer_size" in sb3 and translation.policy != "MlpPolicy":  # a million frames would not fit in memory
             sb3["buffer_size"] = min(sb3["buffer_size"], steps + sb3["train_freq"])
     try:

@@ -7,7 +7,6 @@ from matplotlib.ticker import EngFormatter
 
 from agents.core.catalogue import title_of
 from agents.study import stats
-from agents.study.counterparts import COUNTERPARTS
 from agents.study.matchup import SIDES, Matchup, Side, stand_ins
 from agents.study.results import Measure, Results, number
 
@@ -79,7 +78,7 @@ def line(results: Results) -> Line:
     if matchup.sb3 and not matchup.equal_budgets:
         steps += f"/{_brief(matchup.sb3_steps)}"
     steps += SHORT * _cut_short(matchup)
-    return Line(title_of(matchup.algo), COUNTERPARTS[matchup.algo].name if matchup.sb3 else "optimum", steps, cells)
+    return Line(title_of(matchup.algo), matchup.counterpart.name if matchup.sb3 else "optimum", steps, cells)
 
 
 def _cut_short(matchup: Matchup) -> bool:

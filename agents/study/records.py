@@ -6,7 +6,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -114,7 +114,7 @@ def _read(folder: Path) -> Record:
     if matchup and not (folder / runs.CONFIG).exists():
         algorithm = matchup.sb3_label
         settings: dict[str, Any] = {"env": matchup.env, "env_kwargs": matchup.env_kwargs, "seed": folder.resolve().name}
-        settings |= matchup.sb3 | {"steps": matchup.sb3_steps}
+        settings |= asdict(matchup.preprocessing) | matchup.sb3 | {"steps": matchup.sb3_steps}
     else:
         document = runs.read_config(folder)
         algorithm, settings = title_of(document["command"]), document["settings"]

@@ -14,7 +14,6 @@ from rich.table import Column, Table
 from agents.core.catalogue import AGENTS
 from agents.study import folder as stored
 from agents.study import plots, stats
-from agents.study.counterparts import COUNTERPARTS
 from agents.study.matchup import FIXED, Matchup
 from agents.study.overview import GROUPS, Overview, line
 from agents.study.results import Results, as_csv, number
@@ -123,7 +122,7 @@ def _embedded(picture: Path) -> str:
 def _side_by_side(matchup: Matchup) -> list[tuple[str, str, str, str]]:
     """Our name and value, then SB3's, with the settings that only one side has at the end."""
     ours = {name: value for name, value in matchup.ours.items() if name not in FIXED}
-    names = COUNTERPARTS[matchup.algo].our_names if matchup.sb3 else {}
+    names = matchup.counterpart.our_names if matchup.sb3 else {}
     pairs = [(names.get(name, ""), name) for name in matchup.sb3]
     pairs += [(name, "") for name in ours if name not in names.values()]
     return [(own, _plain(ours.get(own, "")), other, _plain(matchup.sb3.get(other, ""))) for own, other in pairs]

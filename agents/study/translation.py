@@ -57,6 +57,8 @@ class Translation:
         """SB3's observation from an array for each part, or a batch of them if `leading` is its size."""
         converted = []
         for part, space, array in zip(self.parts, self.spaces, arrays, strict=True):
+            if _is_large_image(part) and _is_stack_with_channels_last(part):
+                array = np.moveaxis(array, -1, -3)
             array = np.reshape(array, (*leading, *space.shape))
             if part.kind == "categorical":
                 array = array - categories(part.space)[0].reshape(space.shape)
@@ -85,17 +87,29 @@ def _is_large_image(part: Part) -> bool:
     return part.kind == "image" and sorted(part.shape)[-2] >= SMALLEST_FOR_CNN
 
 
+def _is_stack_with_channels_last(part: Part) -> bool:
+    """SB3 takes an image's smallest dimension for its channels."""
+    return len(part.shape) == 4 and part.shape[3] < part.shape[1]
+
+
 def _observation_space(part: Part) -> Any:
     flat = (math.prod(part.shape),)
     if part.kind == "categorical":
         return _choices(part.space)
     if _is_large_image(part):
-        if part.dtype != np.uint8 or len(part.shape) > 3 or part.space.low.any() or (part.space.high != 255).any():
+        if part.dtype != np.uint8 or part.space.low.any() or (part.space.high != 255).any():
             raise UserError(
-                f"SB3's CNN takes only single images of bytes from 0 to 255, and the {part.name} is {part.space}. "
+                f"SB3's CNN takes only images of bytes from 0 to 255, and the {part.name} is {part.space}. "
                 "Without it the comparison would be unfair."
             )
-        return spaces.Box(0, 255, (1, *part.shape)[-3:], np.uint8)
+        if len(part.shape) < 4:
+            return spaces.Box(0, 255, (1, *part.shape)[-3:], np.uint8)
+        sides = part.shape[1:3] if _is_stack_with_channels_last(part) else part.shape[2:]
+        if (channels := flat[0] // math.prod(sides)) > min(sides):
+            raise UserError(
+                f"SB3 would take the {channels} channels of the {part.name} for a side. Stack fewer frames."
+            )
+        return spaces.Box(0, 255, (channels, *sides), np.uint8)
     if part.kind == "image":
         return spaces.Box(0, 1, flat)
     # SB3 would store normalised observations in an integer space as integers.

@@ -3,7 +3,7 @@
 import functools
 import time
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,7 +74,7 @@ def run_trial(
 
     if side not in matchup.sides:
         raise UserError(f"{matchup.title} has no {SIDES.get(side, side)} side. {matchup.stand_in or ''}".strip())
-    task = Task(matchup.env, matchup.env_kwargs, native=False)
+    task = Task(matchup.env, matchup.env_kwargs, native=False, preprocessing=matchup.preprocessing)
     makers = [task.single] * min(matchup.eval_episodes, WIDEST_EVALUATION)
     with using_threads(1), closing(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)) as exam:
         if side == "palaestra":
@@ -84,7 +84,9 @@ def run_trial(
 
 def _ours(matchup: Matchup, exam: SyncVectorEnv, seed: int, stop_at: float | None, folder: Path | None) -> Trial:
     settings = matchup.our_settings | {"stop_at": stop_at}
-    settings["eval_env"] = exam if matchup.sb3 else None  # with no side to be scored alike, a table is scored exactly
+    settings |= asdict(matchup.preprocessing)  # spelt out, since terms that say nothing mean none
+    # As a Task, it is not preprocessed again. With no side to be scored alike, a table is scored exactly.
+    settings["eval_env"] = Task(exam) if matchup.sb3 else None
     make = functools.partial(agent_class(matchup.algo), matchup.env, seed=seed, out=folder, **settings)
     started = time.perf_counter()
     with closing(make()) as agent:

@@ -9,7 +9,8 @@ from pathlib import Path
 from agents.core.acting import BasePolicy
 from agents.viewer.episodes import Player
 from agents.viewer.frame import Composer
-from agents.viewer.screens import Recording, Window, has_display, quiet_pygame
+from agents.viewer.screens import Recording, Window
+from envs.display import has_display, quiet_pygame
 from envs.task import Task
 from runkit.clips import Clip, unused_name
 from runkit.errors import UserError

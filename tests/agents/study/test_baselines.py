@@ -80,7 +80,7 @@ def test_a_snapshot_is_scored_with_its_own_frozen_statistics():
     standard = (raw - snapshot["statistics"].mean) / np.sqrt(snapshot["statistics"].var + 1e-8)
     expected = learner.model.predict(standard, deterministic=True)[0]
     learner.step(0)
-    learner.judge = lambda act, seed: act((raw,))
+    learner.judge = lambda act, seed: act((raw,), True)
     assert learner.score(snapshot, 0, True) == pytest.approx(expected)
 
 
