@@ -103,17 +103,14 @@ def _object(name: str, placed: Sequence[tuple[int, Tile]]) -> Object:
 
 
 def _as_planes(shows: ndarray) -> Observe:
-    depth = shows.shape[1]
+    depth, shows = shows.shape[1], np.insert(shows, EMPTY, 0, axis=0)
 
     @inlined
     def observe(state: ndarray, obs: ndarray) -> None:
-        for k in range(CELLS * depth):
-            obs[k] = 0
         for cell in range(CELLS):
-            tile = state[cell]
-            if tile != EMPTY:
-                for plane in range(depth):
-                    obs[cell * depth + plane] = shows[tile - 1, plane]
+            tile = np.uint8(state[cell])  # an unsigned index needs no check for counting from the end
+            for plane in range(depth):
+                obs[cell * depth + plane] = shows[tile, plane]
 
     return observe
 
