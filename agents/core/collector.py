@@ -33,6 +33,7 @@ class Collector:
         self.clips_rewards = config.clip_reward
         self.rng = np.random.default_rng(derive_seed(config.seed, "rollout"))
         self.restart()
+        policy.masked = self.last.mask is not None
         first, noise = inputs_of(self.last) + self.memory, policy.noise(None, envs.num_envs)
         _check_fits(length * (sum(part.nbytes for part in first) + 6 * noise.nbytes + 64 * envs.num_envs))
 

@@ -49,6 +49,7 @@ class NeuralPolicy(BasePolicy, nn.Module):
 
     architecture_class: ClassVar[type[Architecture]] = Architecture
     value_scale: Tensor  # times a network's value is a return in the environment's own units
+    masked: bool | None = None  # whether it was trained with action masks; not every format-1 run says
 
     def __init__(
         self, observations: ObservationLayout, actions: ActionLayout, architecture: Architecture, own: Any = None
@@ -126,10 +127,12 @@ class NeuralPolicy(BasePolicy, nn.Module):
 
     def snapshot(self) -> State:
         weights = {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
-        return super().snapshot() | {"architecture": asdict(self.architecture), "weights": weights}
+        own = {"architecture": asdict(self.architecture), "masked": self.masked, "weights": weights}
+        return super().snapshot() | own
 
     def restore(self, snapshot: State) -> None:
         self.load_state_dict({name: torch.from_numpy(array) for name, array in snapshot["weights"].items()})
+        self.masked = snapshot.get("masked", self.masked)
 
     @classmethod
     def blank(cls, observations: ObservationLayout, actions: ActionLayout, snapshot: State, own: Any) -> Self:
