@@ -15,7 +15,8 @@ from agents.viewer.canvas import number
 from agents.viewer.episodes import CAPPED, Player
 from agents.viewer.frame import Composer
 from agents.viewer.opening import RunFlags, open_run
-from agents.viewer.screens import FASTEST, SLOWEST, Recording, Window, has_display, quiet_pygame
+from agents.viewer.screens import FASTEST, SLOWEST, Recording, Window
+from envs.display import has_display, quiet_pygame
 from runkit import cli
 from runkit.clips import Clip, check_destination, unused_name
 from runkit.seeds import derive_seed
@@ -46,7 +47,8 @@ def watch(config: Config) -> None:
                     _play(config, player, window, episode_cap(task, config.max_steps), enough=lambda: False)
                 return
             fps = player.fps * config.speed
-            cap = config.max_steps or task.max_episode_steps or math.ceil(LONGEST_EPISODE * fps)
+            limit = None if task.preprocessing.atari else task.max_episode_steps  # Atari's is half an hour
+            cap = config.max_steps or limit or math.ceil(LONGEST_EPISODE * fps)
             with Clip(path or unused_name(folder / CLIP), fps) as clip:
                 recording = Recording(Composer(player), clip, config.speed)
                 _play(config, player, recording, cap, enough=lambda: clip.seconds >= SHORTEST_CLIP)

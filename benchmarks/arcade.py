@@ -30,13 +30,13 @@ class Config:
     seeds: Count = 3
     minutes: Positive = 10  # That SB3 trains for.
     games: tuple[str, ...] = GAMES
-    keep: Path | None = None  # A folder for SB3's scores. Those already in it are not measured again.
+    keep: str | None = None  # A folder for SB3's scores. Those already in it are not measured again.
     only_sb3: bool = False
 
 
 def sb3_result(game: str, seed: int, config: Config) -> dict[str, float]:
     """With the zoo's Atari settings. Its score is the better of greedy and sampled play."""
-    path = config.keep and config.keep / f"{game}-{config.minutes:g}-{seed}.json"
+    path = Path(config.keep, f"{game}-{config.minutes:g}-{seed}.json") if config.keep else None
     if path and path.exists():
         return json.loads(path.read_text())
 

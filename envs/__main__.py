@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from envs import arcade, gridworld, memory
+from envs import arcade, atari, gridworld, memory
 from envs.classic import TWINS
 from envs.making import EXTRAS, family
 from runkit.cli import list_commands
@@ -33,9 +33,8 @@ def listing() -> str:
             installed = importlib.util.find_spec(module) is not None
             title += " (its extra is installed)" if installed else f' (needs pip install "{requirement}")'
         sections.append(_section(title, families[name]))
-    sections.append(
-        "Your own, or another package's:\n  --env module:Class or --env module:Id, as in ale_py:ALE/Pong-v5"
-    )
+    sections.append(f"Atari games, which need {atari.EXTRA}:\n  ALE/Pong-v5 and the rest of ale-py's ids")
+    sections.append("Your own, or another package's:\n  --env module:Class or --env module:Id")
     sections.append(f"Commands:\n{list_commands(Path(__file__).parent)}")
     return "\n\n".join(sections)
 

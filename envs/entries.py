@@ -38,12 +38,7 @@ def look_up(entry: str, stored_in: Path | None = None) -> EnvSpec | type[gym.Env
     hint = f"Did you mean {' or '.join(guesses)}?" if guesses else "`python -m envs` lists them."
     if module:
         raise UserError(f"The module {module_name} has no class and registers no environment named {name!r}. {hint}")
-    own = (
-        "For Atari, write ale_py:" + name
-        if name.startswith("ALE/")
-        else "For your own, write module:Id or module:Class"
-    )
-    raise UserError(f"There is no environment named {name!r}. {hint} {own}.")
+    raise UserError(f"There is no environment named {name!r}. {hint} For your own, write module:Id or module:Class.")
 
 
 def entry_of_spec(spec: EnvSpec) -> str | None:

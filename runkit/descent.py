@@ -11,8 +11,12 @@ from runkit.capture import capture
 from runkit.capture.trace import PINNED
 from runkit.errors import UserError
 from runkit.hardware import Hardware
+from runkit.jit import kernel
+from runkit.memory import keep_freed_memory
 from runkit.optimisers import Moments, adam, clip_norm
 from runkit.storage import State
+
+MANY_ROWS = 2**16  # from here NumPy's shuffle would be the largest part of what the host does for a GPU
 
 
 class Weights:
@@ -47,6 +51,8 @@ class Descent:
         self.check_finite, vector = self.weights.check_finite, self.weights.vector
         self.moments = Moments(torch.zeros_like(vector), torch.zeros_like(vector), vector.new_zeros(()))
         self._compiled = None
+        if hardware and not hardware.compiled:
+            keep_freed_memory()
         if hardware and hardware.compiles_optimiser:  # torch would make a dozen temporaries as long as the weights
             self._compiled = capture(self._descend, vector.numpy(), 0.0, device=hardware.device, compiled=True)
 
@@ -84,5 +90,16 @@ def minibatches(rows: np.ndarray, size: int, epochs: int, rng: np.random.Generat
         if rows.size == size:
             yield rows.ravel()
         else:
-            rng.shuffle(rows)
+            if rows.ndim == 1 and len(rows) >= MANY_ROWS:
+                _shuffle(rows, rng.random(len(rows)))
+            else:
+                rng.shuffle(rows)
             yield from np.resize(rows, (math.ceil(rows.size / size), size))
+
+
+@kernel
+def _shuffle(rows: np.ndarray, draws: np.ndarray) -> None:
+    """Fisher and Yates's, from a uniform draw for each row."""
+    for i in range(len(rows)):
+        j = int(draws[i] * (i + 1))
+        rows[i], rows[j] = rows[j], rows[i]

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 _allowed = ContextVar("mixed precision", default=False)
+_steady = ContextVar("steady weights", default=False)
 
 
 def pays_on(device: torch.device) -> bool:
@@ -30,9 +31,21 @@ def allowing() -> Iterator[None]:
         _allowed.reset(token)
 
 
+@contextmanager
+def steady_weights() -> Iterator[None]:
+    """No weight changes in here, so a CPU converts each only once. In a CUDA graph such a copy would go stale."""
+    token = _steady.set(True)
+    try:
+        with torch.autocast("cpu", enabled=False):  # torch keeps its copies until the outermost of these ends
+            yield
+    finally:
+        _steady.reset(token)
+
+
 def reduced(device: torch.device) -> AbstractContextManager[Any]:
-    # The cache of converted weights would go stale inside a CUDA graph.
-    return torch.autocast(device.type, torch.bfloat16, cache_enabled=False) if _allowed.get() else nullcontext()
+    if not _allowed.get():
+        return nullcontext()
+    return torch.autocast(device.type, torch.bfloat16, cache_enabled=_steady.get() and device.type == "cpu")
 
 
 def working_type() -> torch.dtype:

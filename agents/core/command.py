@@ -8,6 +8,8 @@ from typing import NoReturn
 from agents.core.agent import Agent
 from agents.core.catalogue import title_of
 from agents.core.evaluation import describe
+from envs.atari import FRAME_STACK
+from envs.preprocessing import PIXEL_SIZE
 from runkit import cli, runs
 
 PRECEDENCE = "Some defaults follow the task's spaces. Its preset overrides them, --config that, and flags all."
@@ -55,4 +57,13 @@ def _report(agent: Agent, folder: str) -> None:
     print(f"Run folder: {folder}\nTry next:")
     print(f"  python -m agents.watch {folder}\n  python -m agents.evaluate {folder}\n  tensorboard --logdir {folder}")
     if task.entry and not task.kwargs:
-        print(f"  python -m agents.compare --env {shlex.quote(task.entry)} --algo {agent.name} --seeds 5")
+        flags = f"--env {shlex.quote(task.entry)} --algo {agent.name}{_compared_flags(agent)}"
+        print(f"  python -m agents.compare {flags} --seeds 5")
+
+
+def _compared_flags(agent: Agent) -> str:
+    """Those that say what is observed and by what, where they are not what compare would choose."""
+    config, atari = agent.config, agent.task.preprocessing.atari
+    usual = {"pixel_size": PIXEL_SIZE, "frame_stack": FRAME_STACK if atari else 1, "encoder": "auto", "memory": "none"}
+    values = {name: value for name in usual if (value := getattr(config, name, usual[name])) != usual[name]}
+    return " --pixels" * config.pixels + "".join(f" --{name.replace('_', '-')} {values[name]}" for name in values)

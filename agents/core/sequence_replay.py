@@ -75,7 +75,7 @@ def _spread(
         # Times count an environment's slots from the very start.
         oldest, newest = max(written[env] - ring, 0), written[env] - 1
         start = newest - (newest - drawn.now[k] // envs) % ring - burn_in
-        warm_from = max(start, oldest) + burn_in
+        warm_from = max(start, oldest + stack - 1) + burn_in
         for place in range(width):
             row, time = k * width + place, start + place
             slot = time % ring * envs + env

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,8 +10,8 @@ from agents.core.acting import BasePolicy, Decision
 from agents.core.inputs import blank_memory, inputs_of
 from agents.viewer.boards import Board, Position, Survey, board_of
 from envs.adapter import GymBatch
+from envs.pixels import rendering
 from envs.task import Task
-from runkit.errors import UserError
 from runkit.seeds import derive_seed
 
 DEFAULT_FPS = 30
@@ -73,22 +72,10 @@ class Player:
         self._batch.close()
 
     def _photograph(self, env: gym.Env) -> None:
-        self._picture = self._position(self._board) if self._board else self._rendering(env)
+        self._picture = self._position(self._board) if self._board else rendering(env, self.name).copy()
 
     def _position(self, board: Board) -> Position:
         row, column, layer = board.locate(int(self.env.get_wrapper_attr("s")))
         if layer not in self._surveys:
             self._surveys[layer] = Survey.of(board, layer, self.policy)
         return Position(self._surveys[layer], row, column)
-
-    def _rendering(self, env: gym.Env) -> np.ndarray:
-        try:
-            picture: Any = env.render()
-        except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
-            raise UserError(f"{self.name} cannot render: {str(error) or 'it has no render() method.'}") from None
-        if not (isinstance(picture, np.ndarray) and picture.ndim == 3 and picture.shape[2] in (3, 4) and picture.size):
-            found = f"shape {picture.shape}" if isinstance(picture, np.ndarray) else type(picture).__name__
-            raise UserError(f"{self.name} cannot render: render() must return an RGB array [H, W, 3], not {found}.")
-        if picture.dtype.kind == "f" and picture.max() <= 1:
-            picture = picture * 255
-        return picture[..., :3].astype(np.uint8)

@@ -1,10 +1,7 @@
 """Where an episode goes: to a window in real time, or to a clip as fast as it can be drawn."""
 
-import os
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -19,34 +16,6 @@ from runkit.clips import Clip
 SLOWEST, FASTEST = 1 / 16, 16
 FOOTER, REFRESH_SECONDS = 32, 1 / 75
 HELP = {"Space": "pause", "→": "step", "↑ ↓": "speed", "N": "next episode", "Q": "close"}
-
-
-@contextmanager
-def quiet_pygame(headless: bool = False) -> Iterator[None]:
-    """No greeting, no search for sound cards or absent displays, and no grab of SIGINT and SIGTERM."""
-    wanted = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_AUDIODRIVER": "dummy", "SDL_NO_SIGNAL_HANDLERS": "1"}
-    if headless:
-        wanted["SDL_VIDEODRIVER"] = "dummy"
-    elif sys.platform == "linux" and not os.getenv("WAYLAND_DISPLAY"):
-        wanted["SDL_VIDEODRIVER"] = "x11" if os.getenv("DISPLAY") else "dummy"
-    added = {name: value for name, value in wanted.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
-
-
-def has_display() -> bool:
-    import pygame
-
-    try:
-        pygame.display.init()
-    except pygame.error:
-        os.environ["SDL_VIDEODRIVER"] = "dummy"  # environments start the display even to draw off screen
-        return False
-    return pygame.display.get_driver() not in ("dummy", "offscreen")
 
 
 class Recording:

@@ -105,6 +105,9 @@ class Attention(nn.Module):
         return x.unflatten(2, (-1, self.head_size)).transpose(1, 2)
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
+        if q.requires_grad and torch.is_autocast_enabled("cpu"):  # a CPU takes ten times as long over it in bfloat16
+            with torch.autocast("cpu", enabled=False):
+                return self._attend(q.float(), k.float(), v.float(), mask, causal)
         dropout = self.dropout if self.training else 0.0
         if mask is None:
             return F.scaled_dot_product_attention(q, k, v, None, dropout, causal, enable_gqa=self.grouped)

@@ -55,7 +55,7 @@ class GRU(Recurrent):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__(inputs, size)
-        _remember_at_first(self.from_state.bias[size : 2 * size])
+        self.from_state.bias.data[size : 2 * size] = _keep_bias(size)
 
     def cell(self, drive: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         (h,), (reset_x, keep_x, new_x) = state, drive.chunk(3, -1)
@@ -71,7 +71,7 @@ class LSTM(Recurrent):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__(inputs, size)
-        _remember_at_first(self.from_state.bias[size : 2 * size])
+        self.from_state.bias.data[: 2 * size] = torch.cat([-_keep_bias(size), _keep_bias(size)])  # write = 1 - keep
 
     def cell(self, drive: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         h, c = state
@@ -80,8 +80,9 @@ class LSTM(Recurrent):
         return read.sigmoid() * c.tanh(), c
 
 
-def _remember_at_first(keep_bias: Tensor) -> None:
-    """Units start with memories of 1 to 50 steps. At the usual bias of 0 all would halve at each step, and nothing
-    from 20 steps ago would reach the gradient (Tallec and Ollivier, 2018)."""
-    with torch.no_grad():
-        keep_bias.copy_(torch.linspace(0, 4, len(keep_bias)))
+def _keep_bias(size: int) -> Tensor:
+    """Units start with memories of 1 to 50 steps (after Tallec and Ollivier, 2018).
+
+    At the usual bias of 0 all would halve at each step, and nothing from 20 steps ago would reach the gradient.
+    """
+    return torch.linspace(-2, 4, size)

@@ -96,7 +96,7 @@ def test_closing_the_window_lets_training_go_on(monkeypatch, capsys):
 def test_sdl_leaves_sigterm_alone():
     script = """
 import signal
-from agents.viewer.screens import has_display, quiet_pygame
+from envs.display import has_display, quiet_pygame
 with quiet_pygame():
     has_display()
     signal.raise_signal(signal.SIGTERM)
