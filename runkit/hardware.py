@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -10,39 +10,47 @@ from torch import nn
 
 from runkit import precision
 from runkit.capture import Captured, capture
+from runkit.capture.graphs import GraphPool
 from runkit.capture.trace import Function
 from runkit.errors import UserError
 from runkit.memory import available_bytes
 
 SMALL_WORK = 3e8  # multiply-adds in a forward pass over one batch; below this, one compiled thread beats sharing it out
+GPU_WORK = 3e7  # from here an update takes a CPU milliseconds, far longer than a GPU needs to launch it
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
     threads: int
-    compiled: bool
+    compiled: bool  # to machine code on a CPU, and to CUDA graphs on a GPU
     compiles_optimiser: bool  # alone, beside a network that runs in ordinary torch
     mixed: bool = False  # see `runkit.precision`
+    pool: GraphPool = field(default_factory=GraphPool, compare=False, repr=False)
 
     @classmethod
     def choose(
         cls, model: nn.Module, batch_size: int, device: str, threads: int | None, compile: bool, mixed: bool = False
     ) -> "Hardware":
         convolutional = any(isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d) for layer in model.modules())
-        small = batch_size * sum(weights.numel() for weights in model.parameters()) < SMALL_WORK and not convolutional
+        work = batch_size * sum(weights.numel() for weights in model.parameters())
+        small = work < SMALL_WORK and not convolutional
         if device == "auto":
-            device = "cuda" if not small and torch.cuda.is_available() else "cpu"
+            device = "cuda" if (convolutional or work >= GPU_WORK) and torch.cuda.is_available() else "cpu"
         if not getattr(torch, device).is_available():
-            raise UserError(f"The device {device} is not available to this build of torch ({torch.__version__}).")
+            raise UserError(
+                f"The device {device} is not available: this machine has none, or this build of torch "
+                f"({torch.__version__}) cannot use it. Leave out --device, or give --device cpu."
+            )
         threads = threads or (1 if small else torch.get_num_threads())
-        compiled = compile and device == "cpu" and not convolutional and (small or threads == 1)
-        mixed = mixed and not small and not compiled and precision.pays_on(torch.device(device))
+        as_loops = compile and device == "cpu" and not convolutional and (small or threads == 1)
+        mixed = mixed and not small and not as_loops and precision.pays_on(torch.device(device))
+        compiled = as_loops or (compile and device == "cuda")
         return cls(torch.device(device), threads, compiled, compile and device == "cpu" and not compiled, mixed)
 
     def capture(self, function: Function, *examples: Any) -> Captured:
         function = precision.allowing()(function) if self.mixed else function
-        return capture(function, *examples, device=self.device, compiled=self.compiled)
+        return capture(function, *examples, device=self.device, compiled=self.compiled, pool=self.pool)
 
     def free_bytes(self) -> int:
         return torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else available_bytes()

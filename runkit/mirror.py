@@ -18,7 +18,8 @@ class Mirror:
     def send(self, index: int | EllipsisType = ...) -> None:
         """Start a copy, which a GPU makes while the host goes on.
 
-        Leave that part of `array` alone until a later result has come back from the device.
+        Leave that part of `array` alone until a later result has come back from the device: that of any captured
+        function will do, since the device works in order. The tests' simulated device holds callers to this.
         """
         if not self.shared:
             self.tensor[index].copy_(self._host[index], non_blocking=self.pinned)
