@@ -1,6 +1,7 @@
 """Play with a policy, and keep what happened. Every agent with a network gets its experience here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from agents.core.inputs import Inputs, blank_memory, carried, final_inputs_of, i
 from agents.core.neural import NeuralPolicy
 from agents.core.returns import Episodes, RewardScale
 from envs.batch import BatchEnv
+from runkit import precision
 from runkit.errors import UserError
 from runkit.hardware import Hardware
 from runkit.logs import Row
@@ -43,8 +45,10 @@ class Collector:
         self.rewards = np.zeros(shape)
         self.terminated, self.truncated = np.zeros(shape, bool), np.zeros(shape, bool)
         self.real = np.ones(shape, bool)  # False for a vector environment's filler steps
+        self._acting = precision.steady_weights if hardware.mixed else nullcontext
         self._act = hardware.capture(policy.act, noise, *first)
-        self._value_scale = policy.value_scale.numpy() if hardware.device.type == "cpu" else policy.value_scale
+        scale = policy.value_scale  # to assign to it would make the host wait for a GPU
+        self._set_scale: Callable[[float], object] = scale.numpy().fill if scale.is_cpu else scale.fill_
         self.tally(0, 1.0)  # loads the kernels now, so that the first iteration's time is honest
 
     def restart(self) -> None:
@@ -57,6 +61,10 @@ class Collector:
 
     def play(self, noises: Iterable[np.ndarray]) -> Inputs | None:
         """Take a step for each noise. Returns the last inputs of the episodes that a time limit cut, in order."""
+        with self._acting():
+            return self._play(noises)
+
+    def _play(self, noises: Iterable[np.ndarray]) -> Inputs | None:
         step, cuts = self.last, []
         for t, noise in enumerate(noises):
             inputs = inputs_of(step) + self.memory
@@ -90,7 +98,7 @@ class Collector:
             np.sign(rewards, out=rewards)
         if not self.scale:
             return 1.0
-        self._value_scale[...] = scale = self.scale.update(rewards, ended, gamma)
+        self._set_scale(scale := self.scale.update(rewards, ended, gamma))
         return scale
 
     def example(self, rows: int) -> tuple[np.ndarray, ...]:
