@@ -33,6 +33,11 @@ def ppo_shape(steps: int, *sizes: int) -> Case:
     return Case("ppo", steps, settings | {"lr": 3e-4, "clip_schedule": "constant", "gamma": 0.99}, True)
 
 
+def lstm_shape(steps: int, memory_size: int, *sizes: int) -> Case:
+    case = ppo_shape(steps, *sizes)
+    return case._replace(settings=case.settings | {"memory": "lstm", "memory_size": memory_size}, has_rejax=False)
+
+
 def sb3_defaults(algo: str, steps: int, has_rejax: bool = False, **others: Any) -> Case:
     theirs = COUNTERPARTS[algo]
     settings = {ours: theirs.defaults[name] for name, ours in theirs.our_names.items()} | others
@@ -46,6 +51,8 @@ CASES = {
     "PPO, narrow": ppo_shape(8192, 1, 2048, 64, 10),
     "PPO, zoo": ppo_shape(20_480, 8, 32, 256, 20),
     "PPO, wide": ppo_shape(163_840, 256, 32, 2048, 4),
+    "PPO, LSTM of 64": lstm_shape(2048, 64, 8, 128, 128, 10),
+    "PPO, LSTM of 256": lstm_shape(512, 256, 1, 128, 128, 10),
     "DQN": sb3_defaults("dqn", 12_000, **PLAIN_DQN),
     "DQN, 4 environments": sb3_defaults("dqn", 12_000, True, **REJAX_DQN)._replace(matched=True),
     "Actor-critic": sb3_defaults("actor_critic", 8000),

@@ -17,7 +17,7 @@ def with_encoder_resolved(given: dict[str, Any]) -> dict[str, Any]:
     """A name as typed becomes a network and its options. A run also brings what its encoder saw, and `encoder_run`."""
     name, options = str(given["encoder"]).strip(), given.get("encoder_kwargs", {})
     if name.lower() in (AUTO, FLAT, OWN):
-        return given | {"encoder": name.lower()}
+        return given | {"encoder": name.lower(), "encoder_kwargs": options}
     try:
         key, implied = resolve(name)
     except UserError as unknown:

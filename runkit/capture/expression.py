@@ -29,6 +29,7 @@ class Node:
     dtype: np.dtype
     inputs: tuple["Node", ...] = ()
     detail: Any = None
+    factors: tuple[tuple["Node", "Node"], ...] = ()  # pairs (A, B) of few rows, if it is the sum of each A' B
 
     def __add__(self, other: "Operand") -> "Node":
         return apply("add", self.dtype, self, other)
@@ -98,7 +99,10 @@ def expand(x: Node, shape: Shape) -> Node:
 
 def permute(x: Node, order: Sequence[int]) -> Node:
     order = [axis % len(order) for axis in order]
-    return view(x, tuple(x.shape[axis] for axis in order), [Axis(order.index(i)) for i in range(len(order))])
+    turned = view(x, tuple(x.shape[axis] for axis in order), [Axis(order.index(i)) for i in range(len(order))])
+    if x.factors and order == [1, 0]:
+        turned.factors = tuple((b, a) for a, b in x.factors)
+    return turned
 
 
 def reshape(x: Node, shape: Shape) -> Node:
@@ -125,9 +129,24 @@ def matmul(a: Node, b: Node) -> Node:
     *batch, rows, inner = a.shape
     i, j, k = (Axis(len(batch) + n) for n in range(3))
     shape, leading = (*batch, rows, b.shape[-1], inner), [Axis(n) for n in range(len(batch))]
-    if inner == 1:
-        return a * b
-    return reduce("add", view(a, shape, [*leading, i, k]) * view(b, shape, [*leading, k, j]))
+    product = (
+        a * b if inner == 1 else reduce("add", view(a, shape, [*leading, i, k]) * view(b, shape, [*leading, k, j]))
+    )
+    if not batch and inner * (rows + b.shape[1]) < rows * b.shape[1]:
+        product.factors = ((permute(a, [1, 0]), b),)
+    return product
+
+
+def add_products(x: Node, y: Node) -> Node:
+    """A' B + C' D as the one product [A; C]' [B; D], which writes its large result once.
+
+    The gradient of a recurrent network's weights is such a sum, with a term for each step.
+    """
+    factors = x.factors + y.factors
+    left, right = (concat(side, 0) for side in zip(*factors, strict=True))
+    total = matmul(permute(left, [1, 0]), right)
+    total.factors = factors
+    return total
 
 
 def concat(parts: Sequence[Node], axis: int) -> Node:

@@ -56,7 +56,6 @@ RULES |= {f"bitwise_{op}": partial(_elementwise, op) for op in ("and", "or", "xo
 RULES |= {f"logical_{op}": partial(_logical, op) for op in ("and", "or", "xor")}
 RULES |= {op: partial(_compare, op) for op in ex.COMPARISONS}
 RULES |= {
-    "add": lambda out, a, b, alpha=1: cast(a, out.dtype) + _scaled(out, b, alpha),
     "sub": lambda out, a, b, alpha=1: cast(a, out.dtype) - _scaled(out, b, alpha),
     "rsub": lambda out, a, b, alpha=1: cast(b, out.dtype) - _scaled(out, a, alpha),
     "mul": lambda out, a, b: apply("and" if out.dtype == ex.BOOL else "mul", out.dtype, a, b),
@@ -77,6 +76,14 @@ RULES |= {
     "silu": lambda out, x: x / (apply("exp", out.dtype, x * -1) + 1),
     "threshold_backward": lambda out, grad, x, limit: where(apply("le", x.dtype, x, limit), 0, grad, out.dtype),
 }
+
+
+@rule("add")
+def _add(out: Node, a: Operand, b: Operand, alpha: float = 1) -> Node:
+    a, b = cast(a, out.dtype), _scaled(out, b, alpha)
+    if isinstance(b, Node) and a.factors and b.factors and (a.shape, a.dtype) == (b.shape, b.dtype):
+        return ex.add_products(a, b)
+    return a + b
 
 
 @rule("sign", "sgn")

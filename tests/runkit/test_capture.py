@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.distributions import Categorical, Normal
 
-from runkit.capture import cache, capture, in_chunks, program
+from runkit.capture import cache, capture, expression, in_chunks, program
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.filterwarnings("error:.*runs uncompiled")
@@ -321,3 +321,21 @@ def test_the_cache_survives_damage_and_stays_small(tmp_path, monkeypatch):
     assert len(list(tmp_path.iterdir())) == 4
     monkeypatch.setattr(cache, "user_cache_path", lambda name: next(tmp_path.iterdir()) / "not a folder")
     assert cache.cached("h", lambda: b"made") == b"made"
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_matrix_used_at_every_step_gets_its_gradient_from_one_product(rows, monkeypatch):
+    def unrolled(x, weights):
+        for _ in range(4):
+            x = F.linear(x, weights).tanh() + x @ weights
+        return x
+
+    def mixed(x, y):
+        product = x.T @ y
+        return product, product + y.T @ x, product.T + product + x.T @ x, torch.add(product, product, alpha=2)
+
+    merged, add_products = [], expression.add_products
+    monkeypatch.setattr(expression, "add_products", lambda x, y: merged.append(x) or add_products(x, y))
+    assert_agrees(with_gradients(unrolled), normal(rows, 20), normal(20, 20, seed=1) / 8)
+    assert_agrees(mixed, normal(rows, 20), normal(rows, 20, seed=1))
+    assert len(merged) > 3
