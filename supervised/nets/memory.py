@@ -9,7 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from supervised.nets.mlp import orthogonal
+from supervised.nets.layers import orthogonal
 from supervised.nets.recurrent import GRU, LSTM, RNN, Recurrent
 from supervised.nets.transformer import Block
 

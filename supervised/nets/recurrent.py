@@ -9,7 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from supervised.nets.mlp import orthogonal
+from supervised.nets.layers import he, orthogonal
 
 
 class Recurrent(nn.Module, ABC):
@@ -24,7 +24,7 @@ class Recurrent(nn.Module, ABC):
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
         self.size, self.state_size = size, self.vectors * size
-        self.from_input = orthogonal(nn.Linear(inputs, self.gates * size), 1)
+        self.from_input = he(nn.Linear(inputs, self.gates * size), 1)  # a rotation would thin few inputs out
         self.from_state = orthogonal(nn.Linear(size, self.gates * size), 1)
 
     def forward(self, x: Tensor, state: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
