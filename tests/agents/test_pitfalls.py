@@ -249,7 +249,7 @@ def test_divergence_is_an_error_and_is_never_saved(algo, tmp_path):
 def test_the_normaliser_is_saved_and_frozen(algo, tmp_path):
     shown = np.float32([[1000.0], [1000.5]])
     agent = small(partial(Match, spaces.Box(0, 2000, (1,)), shown), algo, eval_every=32).learn(320)
-    assert agent.policy.encoder[0].normaliser.seen == 320
+    assert agent.policy.encoder.parts[0].normaliser.seen == 320
     script = f"import agents, numpy; print(agents.load('.').state_values((numpy.float32({shown.tolist()}),)).tolist())"
     answer = python("-c", script, cwd=agent.save(tmp_path))
     assert json.loads(answer.stdout) == agent.best.state_values((shown,)).tolist()
