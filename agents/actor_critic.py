@@ -15,7 +15,7 @@ from torch import Tensor
 from agents.core.agent import Agent
 from agents.core.command import main
 from agents.core.config import EnvCount
-from agents.core.deep import PolicyGradientConfig, has_images, has_memory, make_policy
+from agents.core.deep import PolicyGradientConfig, has_images, has_memory, make_policy, with_room_for_sequences
 from agents.core.policy import Policy
 from agents.core.rollout import Rollout
 from envs.task import Task
@@ -79,7 +79,7 @@ class ActorCritic(Agent[ActorCriticConfig]):
         chosen: dict[str, Any] = {"lr": 2.5e-4} if has_images(task) else {}
         chosen |= {"entropy_weight": 0.001} if task.actions.sizes else {"log_std_init": -0.5}
         chosen |= {"rollout_steps": 32, "gae_lambda": 0.95} if has_memory(preset, given) else {}  # to learn through
-        return chosen | preset
+        return with_room_for_sequences(chosen | preset, given)
 
     def restart(self) -> None:
         self.rollout.restart()

@@ -63,6 +63,14 @@ def td_target(reward: Tensor, discount: Tensor, later: Tensor, chooser: Tensor) 
     return reward + discount * later.gather(-1, chooser.argmax(-1, keepdim=True)).squeeze(-1)
 
 
+def matching_window(length: int, given: dict[str, Any]) -> dict[str, Any]:
+    """A transformer should look no further back in play than in a replayed sequence."""
+    if given.get("memory") != "transformer":
+        return {}
+    burn_in = max(DQNConfig.burn_in, given.get("memory_window", 0) - length + 1)
+    return {"burn_in": burn_in, "memory_window": min(max(given.get("burn_in", burn_in) + length - 1, 1), 1024)}
+
+
 class DQN(Agent[DQNConfig]):
     name = "dqn"
     config_class = DQNConfig
@@ -137,6 +145,7 @@ class DQN(Agent[DQNConfig]):
             chosen |= {"lr": 2.5e-4, "batch_size": 32, "updates": 4, "hidden": (), "target_every": 2000}
         if has_memory(preset, given):
             chosen |= {"batch_size": 256, "updates": 1, "sequence_length": 16, "target_every": 1000}
+            chosen |= matching_window(given.get("sequence_length", 16), given)
         chosen |= preset
         # However the steps of an iteration are changed, each is replayed as often.
         steps = [(source["num_envs"] * source["rollout_steps"]) for source in (chosen, chosen | given)]

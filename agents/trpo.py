@@ -80,15 +80,14 @@ class TRPO(Agent[TRPOConfig]):
 
     def build(self) -> None:
         config, size = self.config, self.config.num_envs * self.config.rollout_steps
-        self.policy, hardware = make_policy(self.task, config, size, self.own_encoder)
+        self.policy, hardware = make_policy(self.task, config, size, self.own_encoder, in_chunks=True)
         self.hardware, self.weights = hardware, Weights(self.policy.acting_part())
         self.critic = Critic(self.policy, hardware, min(config.batch_size, size), config.max_grad_norm)
-        self.rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
-        rows, vector = np.zeros(self.rollout.size, int), self.weights.vector.numpy(force=True)
-        self.fisher_rows = self.rollout.whole_sequences(config.fisher_rows)
-        self.captured_gradient = hardware.capture(self.gradient, rows)
-        self.captured_product = hardware.capture(self.fisher_product, rows[: self.fisher_rows], vector)
-        self.captured_outcome = hardware.capture(torch.no_grad()(self.gain_and_kl), rows)
+        self.rollout = rollout = Rollout(self.envs, self.policy, hardware, config, config.rollout_steps)
+        self.fisher_rows, vector = rollout.whole_sequences(config.fisher_rows), self.weights.vector.numpy(force=True)
+        self.captured_gradient = rollout.averaged(self.gradient, rollout.size)
+        self.captured_product = rollout.averaged(self.fisher_product, self.fisher_rows, vector)
+        self.captured_outcome = rollout.averaged(torch.no_grad()(self.gain_and_kl), rollout.size)
 
     def step(self, progress: float) -> None:
         config, rollout = self.config, self.rollout

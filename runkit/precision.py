@@ -48,6 +48,6 @@ def reduced(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, torch.bfloat16, cache_enabled=_steady.get() and device.type == "cpu")
 
 
-def working_type() -> torch.dtype:
-    """What to convert raw inputs to, on their way into a `reduced` network."""
-    return torch.bfloat16 if _allowed.get() else torch.float32
+def working_type(device: torch.device) -> torch.dtype:
+    """What to convert raw inputs to, on their way into a network."""
+    return torch.bfloat16 if _allowed.get() and torch.is_autocast_enabled(device.type) else torch.float32

@@ -15,13 +15,13 @@ from agents.core.catalogue import title_of
 from agents.core.config import AgentConfig
 from agents.core.evaluation import Evaluation
 from agents.core.examiner import Examiner
-from agents.core.resolving import for_new_run, for_resumed_run
+from agents.core.resolving import for_new_run, for_resumed_run, over_file
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
 from runkit.logs import Row
 from runkit.loop import Plan, Score, Trainer
-from runkit.settings import build, read_settings
+from runkit.settings import build
 from runkit.storage import State, read_state
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Agent(ABC, Generic[Config]):
         A deep agent's `encoder` may be a torch module, which is copied.
         Evaluation makes environments of its own, from `eval_env` if that is given.
         """
-        settings = (read_settings(settings["config"]) if settings.get("config") else {}) | settings
+        settings = over_file(settings)
         if env is None:
             env = settings.get("env")
         given = {name: value for name, value in settings.items() if name not in ("env", *PLACES)}

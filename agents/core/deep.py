@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +13,7 @@ from agents.core.neural import Architecture, HiddenNorm, MemorySize, NeuralPolic
 from agents.core.policy import Policy
 from agents.core.reuse import copy_encoder, with_encoder_resolved
 from envs.task import Task
+from runkit.errors import UserError
 from runkit.hardware import Hardware, seeded
 from runkit.schedules import Schedule
 from runkit.seeds import derive_seed
@@ -75,19 +77,36 @@ def has_memory(*settings: dict[str, Any]) -> bool:
 
 def with_rollout_size_kept(chosen: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Another number of environments changes the rollout's length, unless that would leave too little to look ahead."""
-    if "num_envs" not in given:
+    if "num_envs" in given:
+        length = chosen["rollout_steps"] * chosen["num_envs"] // given["num_envs"]
+        chosen = chosen | {"rollout_steps": max(length, SHORTEST_ROLLOUT)}
+    return with_room_for_sequences(chosen, given)
+
+
+def with_room_for_sequences(chosen: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A sequence lies within a rollout, so whichever length was not given follows the other."""
+    if not has_memory(chosen, given):
         return chosen
-    length = chosen["rollout_steps"] * chosen["num_envs"] // given["num_envs"]
-    return chosen | {"rollout_steps": max(length, SHORTEST_ROLLOUT)}
+    rollout = (chosen | given)["rollout_steps"]
+    if "sequence_length" not in given:
+        return chosen | {"sequence_length": min(chosen.get("sequence_length", DeepConfig.sequence_length), rollout)}
+    if "rollout_steps" in given and given["sequence_length"] > rollout:
+        raise UserError(f"A sequence lies within a rollout, so --sequence-length cannot pass {rollout} steps.")
+    return chosen | {"rollout_steps": max(rollout, given["sequence_length"])}
 
 
-def make_policy(task: Task, config: PolicyGradientConfig, batch_size: int, own: Any = None) -> tuple[Policy, Hardware]:
+def make_policy(
+    task: Task, config: PolicyGradientConfig, batch_size: int, own: Any = None, in_chunks: bool = False
+) -> tuple[Policy, Hardware]:
     shape = Architecture(**config.architecture())
-    return placed(lambda: Policy(task.observations, task.actions, shape, own, config.log_std_init), config, batch_size)
+    make = partial(Policy, task.observations, task.actions, shape, own, config.log_std_init)
+    return placed(make, config, batch_size, in_chunks)
 
 
-def placed(make: Callable[[], Network], config: DeepConfig, batch_size: int) -> tuple[Network, Hardware]:
-    """A new network, seeded, on the hardware that suits batches of this size."""
+def placed(
+    make: Callable[[], Network], config: DeepConfig, batch_size: int, in_chunks: bool = False
+) -> tuple[Network, Hardware]:
+    """A new network, seeded, on the hardware that suits batches of this size, which must fit unless `in_chunks`."""
     with seeded(derive_seed(config.seed, "weights")):
         policy = make()
     if config.encoder_run and not config.resume:
@@ -96,4 +115,11 @@ def placed(make: Callable[[], Network], config: DeepConfig, batch_size: int) -> 
         policy.encoder.freeze(statistics=config.encoder_run is not None)
     flags = config.device, config.threads, config.compile, config.mixed_precision
     hardware = Hardware.choose(policy, batch_size, *flags)
+    policy.row_bytes, free = policy.activation_bytes(), hardware.free_bytes()
+    if policy.row_bytes * batch_size > free and not in_chunks:
+        raise UserError(
+            f"An update on {batch_size:,} steps would take {policy.row_bytes * batch_size / 2**30:,.1f} GiB with this "
+            f"encoder, and {free / 2**30:,.1f} GiB are free. Lower --batch-size (for the actor-critic, --num-envs) to "
+            f"about {max(free // 3 // policy.row_bytes, 1):,} steps, or use smaller images or a smaller encoder."
+        )
     return policy.to(hardware.device), hardware

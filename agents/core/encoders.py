@@ -1,17 +1,17 @@
 """Encoders turn raw observations into features [N, size]: each part is made into numbers, which a network may read."""
 
-import copy
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
+from agents.core.own_encoder import adopted, check_gives_features, let_recurrent_layers_learn, nested
 from envs.spaces import ObservationLayout, Part, categories
 from runkit import precision
 from runkit.errors import UserError
@@ -69,7 +69,7 @@ class Picture(nn.Module):
         x = (x.movedim(-1, -3) if self.channels_last else x).reshape(-1, *self.shape)
         if x.dtype != torch.uint8 or self.low:
             return (x.float() - self.low) / self.range
-        return x.to(precision.working_type()).div_(self.range)
+        return x.to(precision.working_type(x.device)).div_(self.range)
 
 
 class Encoder(nn.Module):
@@ -89,18 +89,28 @@ class Encoder(nn.Module):
         self.parts = [_stages(part, normalise, name, options or {}) for part in observations.parts]
         for i, stages in enumerate(self.parts):
             self.add_module(str(i), stages)
-        self.own = copy.deepcopy(own).cpu() if own is not None else None
+        self.own = adopted(own) if own is not None else None
+        # Which parts can bear bfloat16. Raw floats could lose what tells them apart, and a user's code might not run.
+        self.coarse = [
+            own is None and (part.dtype.kind != "f" or (part.kind == "vector" and normalise))
+            for part in observations.parts
+        ]
         self.normalisers = {
             i: inner for i, part in enumerate(self.parts) for inner in part if type(inner) is Normaliser
         }
         self.size = self._measure(observations)
 
     def forward(self, obs: Sequence[Tensor]) -> Tensor:
-        with precision.reduced(obs[0].device):
-            features = [stages(part) for stages, part in zip(self.parts, obs, strict=True)]
-            if self.own is not None:
-                return self.own(_nested(self.space, [part.float() for part in features])).float()
-        return features[0].float() if len(features) == 1 else torch.cat([part.float() for part in features], 1)
+        features = self._features(obs)
+        if self.own is not None:
+            return self.own(nested(self.space, features)).float()
+        return features[0] if len(features) == 1 else torch.cat(features, 1)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.own is not None:
+            let_recurrent_layers_learn(self.own)
+        return self
 
     def freeze(self, statistics: bool) -> None:
         self.requires_grad_(False)
@@ -122,13 +132,18 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def _measure(self, observations: ObservationLayout) -> int:
-        features = self.eval()([torch.from_numpy(part) for part in observations.zeros(2)])
-        if features.ndim != 2 or len(features) != 2:
-            raise UserError(
-                f"An encoder must give a row of features for each observation. For a batch of 2, yours gave shape "
-                f"{tuple(features.shape)}. End it with nn.Flatten()."
-            )
-        return features.shape[1]
+        pair = [torch.from_numpy(part) for part in observations.zeros(2)]
+        self.eval()
+        if self.own is not None:
+            check_gives_features(self.own, nested(self.space, self._features(pair)))
+        return self(pair).shape[1]
+
+    def _features(self, obs: Sequence[Tensor]) -> list[Tensor]:
+        features = []
+        for stages, coarse, part in zip(self.parts, self.coarse, obs, strict=True):
+            with precision.reduced(part.device) if coarse else nullcontext():
+                features.append(stages(part).float())
+        return features
 
 
 def _stages(part: Part, normalise: bool, name: str, options: Mapping[str, Any]) -> nn.Sequential:
@@ -167,13 +182,6 @@ def _check_suits(observations: ObservationLayout, name: str, options: Mapping[st
             f"The encoder {name} reads images, and the observations are {observations.space}. "
             "Add --pixels to learn from the rendering, or use --encoder mlp."
         )
-
-
-def _nested(space: spaces.Space, leaves: list[Tensor]) -> Any:
-    """Dicts and tuples shaped like the space, which use up the leaves."""
-    if isinstance(space, spaces.Dict):
-        return {key: _nested(inner, leaves) for key, inner in space.items()}
-    return tuple(_nested(inner, leaves) for inner in space) if isinstance(space, spaces.Tuple) else leaves.pop(0)
 
 
 def _channels_last(first: int, middle: int, last: int) -> bool:

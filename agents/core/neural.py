@@ -49,6 +49,7 @@ class NeuralPolicy(BasePolicy, nn.Module):
 
     architecture_class: ClassVar[type[Architecture]] = Architecture
     value_scale: Tensor  # times a network's value is a return in the environment's own units
+    row_bytes = 0  # its `activation_bytes`, noted before it moves to a device
     masked: bool | None = None  # whether it was trained with action masks; not every format-1 run says
 
     def __init__(
@@ -75,6 +76,20 @@ class NeuralPolicy(BasePolicy, nn.Module):
         steps = features.unflatten(0, (state.shape[0], -1)).transpose(0, 1)
         steps, state = self.memory(steps, state, first.unflatten(0, (state.shape[0], -1)).T)
         return steps.transpose(0, 1).flatten(0, 1), mask, (state,)
+
+    def activation_bytes(self) -> int:
+        """What the encoder keeps of one row for the backward pass, which is most of a large network's memory."""
+        kept: dict[int, int] = {}
+
+        def note(tensor: Tensor) -> Tensor:
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            self.encoder(self.tensors(*self.observations.zeros(2)))
+        for weights in self.encoder.parameters():
+            kept.pop(weights.untyped_storage().data_ptr(), None)
+        return sum(kept.values()) // 2
 
     def in_sequences(self, inputs: Sequence[Tensor], length: int) -> list[Tensor]:
         """Complete rows, of which every `length` are consecutive steps, as inputs to learn through time from."""

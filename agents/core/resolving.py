@@ -10,7 +10,7 @@ from envs.preprocessing import Preprocessing
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
-from runkit.settings import build
+from runkit.settings import build, read_settings
 
 if TYPE_CHECKING:
     from agents.core.agent import Agent, Config
@@ -27,6 +27,14 @@ CHANGEABLE = (
 def presets_of(agent: str) -> dict[str, dict[str, Any]]:
     path = PRESETS / f"{agent}.toml"
     return tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+
+
+def over_file(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings, laid over those in their `config` file. Another encoder also replaces what went with the file's."""
+    filed = read_settings(settings["config"]) if settings.get("config") else {}
+    if "encoder" in settings and "encoder" in filed and settings["encoder"] != filed["encoder"]:
+        filed = {name: value for name, value in filed.items() if name not in ("encoder_kwargs", "encoder_run")}
+    return filed | settings
 
 
 def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -> "tuple[Task, Config]":
@@ -53,7 +61,8 @@ def for_resumed_run(
     document = runs.read_config(folder)
     if document["command"] != agent.name:
         raise UserError(f"{folder} is a run of {document['command']}, not of {agent.name}.")
-    before, given = build(agent.config_class, document["settings"]), dict(agent.config_class.resolve(given))
+    before, spelt_out = build(agent.config_class, document["settings"]), agent.config_class.resolve(given)
+    given = {name: spelt_out[name] for name in given}
     task = load_task(folder, env, given.pop("env_kwargs", None), before.native)
     if before.env is not None:
         given |= {"env": task.entry, "env_kwargs": task.kwargs}

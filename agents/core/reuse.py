@@ -42,6 +42,11 @@ def _with_encoder_of(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def copy_encoder(folder: Path, policy: NeuralPolicy) -> None:
+    if not folder.exists():
+        raise UserError(
+            f"These settings start from the encoder of {folder}, which is gone. Name another run with --encoder, "
+            "or remove encoder_run from the settings to start from random weights."
+        )
     source = _trained(folder)
     if source.observations.essence() != policy.observations.essence():
         its, ours = (" ".join(str(each.observations.space).split()) for each in (source, policy))

@@ -1,8 +1,9 @@
 """A fixed number of steps with the current policy, with their advantages, served as minibatches."""
 
+import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from agents.core.inputs import Inputs
 from agents.core.policy import Policy
 from agents.core.returns import gae, standardise
 from envs.batch import BatchEnv
-from runkit.capture import in_chunks
+from runkit.capture import Captured, in_chunks
+from runkit.capture.trace import Function
 from runkit.descent import minibatches
 from runkit.hardware import Hardware
 from runkit.logs import Row
@@ -24,6 +26,7 @@ from runkit.storage import State
 
 CHUNK = 512  # rows that the policy assesses at once, on a CPU
 DEVICE_CHUNK_BYTES = 2**24  # of inputs, on a GPU
+ACTIVATION_BYTES = 2**30  # that a pass over many rows may keep at once
 
 
 class Batch(NamedTuple):
@@ -61,6 +64,9 @@ class Rollout(Collector):
 
         row_bytes = sum(part[0].nbytes for part in last)
         most = max(CHUNK, DEVICE_CHUNK_BYTES // row_bytes) if self.uploads else CHUNK
+        self._most_with_gradients = max(ACTIVATION_BYTES // max(policy.row_bytes, 1), 1)
+        most = min(most, 4 * self._most_with_gradients)
+        self._hardware = hardware
         self._chunk = self.whole_sequences(math.ceil(self.size / math.ceil(self.size / most)))
         self._assess = hardware.capture(self._assess_rows, np.arange(self._chunk) % self.rewards.size)
         self.rewarded = False  # whether any reward so far has been other than 0
@@ -93,6 +99,20 @@ class Rollout(Collector):
     def batch(self, rows: Tensor) -> Batch:
         action, old, advantage, target = (tensor.index_select(0, rows) for tensor in self._tensors[-4:])
         return Batch(self._inputs_at(rows), action, self.policy.head.family(old), advantage, target)
+
+    def averaged(self, function: Function, size: int, *examples: Any) -> Captured:
+        """Capture a function of `size` rows whose results are means over them. A large network takes them in parts."""
+        count, most = size // self.span, max(self._most_with_gradients // self.span, 1)
+        parts = next(parts for parts in range(math.ceil(count / most), count + 1) if count % parts == 0)
+        captured = self._hardware.capture(function, np.zeros(size // parts, int), *examples)
+
+        def in_parts(rows: np.ndarray, *rest: Any) -> tuple[np.ndarray, ...]:
+            totals: Iterable[Any] = itertools.repeat(0)
+            for part in rows.reshape(parts, -1):
+                totals = [total + result / parts for total, result in zip(totals, captured(part, *rest), strict=False)]
+            return tuple(totals)
+
+        return captured if parts == 1 else in_parts
 
     def kl(self) -> float:
         """The mean exact KL divergence from the policy that the rollout began with to the present one."""

@@ -108,6 +108,7 @@ def test_an_encoder_that_does_not_suit_is_refused(tmp_path):
         ("CartPole-v1", {"encoder_kwargs": {"hidden": [8]}}, "Name one"),
         ("CartPole-v1", {"encoder": nn.Linear}, "instance of torch.nn.Module"),
         ("CartPole-v1", {"encoder": nn.Flatten(0)}, "a row of features"),
+        ("CartPole-v1", {"encoder": nn.LSTM(4, 2)}, r"Given \[2, 4\], yours gave a tuple"),
         ("CartPole-v1", {"memory": "lstn"}, "Choose from none, rnn"),
         (PICTURES, {"encoder": "vit", "encoder_kwargs": {"pach": 2}}, "no option named .pach"),
     ]:
@@ -127,13 +128,13 @@ class Own(nn.Module):
         self.joined = nn.Linear(2 + 2 + 3, size)
 
     def forward(self, obs):
-        assert obs["board"].max() <= 1
+        assert obs["board"].view(-1).max() <= 1 and not torch.is_autocast_enabled("cpu")
         return self.joined(torch.cat([self.board(obs["board"]), obs["clock"], obs["turn"]], 1))
 
 
 @every_deep
 def test_a_module_of_ones_own_is_trained_and_passed_again(algo, tmp_path):
-    module = Own()
+    module = Own().to(memory_format=torch.channels_last)
     original = module.joined.weight.clone()
     agent = small(Mixed, algo, encoder=module, out=tmp_path).learn(64)
     assert torch.equal(module.joined.weight, original) and module.training
@@ -157,6 +158,46 @@ def test_mixed_precision_trains_in_bfloat16_and_plays_in_float32(monkeypatch):
     assert agent.learn(1000).summary["eval_mean"] == 0 and seen[-1] == torch.float32
     assert {weights.dtype for weights in agent.policy.parameters()} == {torch.float32}
     assert not PPO(PICTURES, mixed_precision=False).hardware.mixed
+
+
+def test_raw_floats_keep_all_their_digits(monkeypatch):
+    monkeypatch.setattr(precision, "pays_on", lambda device: True)
+    shown = [np.full((2, 7, 7), level, np.float32) for level in (1000, 1001)]
+    agent = small(partial(Match, spaces.Box(0, 2000, (2, 7, 7)), shown), normalize_obs=False)
+    features = torch.no_grad()(lambda x: (agent.policy.encoder([x]),))
+    (found,) = agent.hardware.capture(features, np.stack(shown))(np.stack(shown))
+    assert agent.hardware.mixed and (found == features(torch.tensor(np.stack(shown)))[0].numpy()).all()
+
+
+def test_a_runs_settings_take_another_encoder(tmp_path):
+    first = small(PICTURES, encoder="resnet").save(tmp_path / "first")
+    second = small(PICTURES, encoder=first).save(tmp_path / "second")
+    config = PPO(PICTURES, config=second / "config.json", encoder="lenet").config
+    assert (config.encoder, config.encoder_kwargs, config.encoder_run) == ("lenet", {}, None)
+    assert PPO(PICTURES, resume=first, encoder="resnet").config.encoder_kwargs == {"pool": "flatten"}
+    shutil.rmtree(first)
+    with pytest.raises(UserError, match="which is gone"):
+        PPO(PICTURES, config=second / "config.json")
+
+
+def test_an_update_that_cannot_fit_is_refused(monkeypatch):
+    # The small CNN keeps its input, two maps and its dense layer, as floats; and a flattened copy of the last map.
+    assert small(PICTURES).policy.row_bytes == 4 * (49 * (3 + 16 + 32 + 32) + 128)
+    monkeypatch.setattr("runkit.hardware.available_bytes", lambda: 2**20)
+    with pytest.raises(UserError, match=r"update on 256 steps.*Lower --batch-size"):
+        PPO(PICTURES)
+    assert small(PICTURES, "trpo", rollout_steps=128).rollout.size == 256
+
+
+@pytest.mark.parametrize("memory", ["none", "gru"])
+def test_trpo_takes_the_same_step_in_parts(memory, monkeypatch):
+    options = {"memory": memory, "sequence_length": 4, "cg_iterations": 3}
+    whole = small(Mixed, "trpo", **options).learn(32)
+    monkeypatch.setattr("agents.core.rollout.ACTIVATION_BYTES", 10 * whole.policy.row_bytes)
+    parted, sizes = small(Mixed, "trpo", **options), set()
+    parted.policy.actor.register_forward_hook(lambda *all: sizes.add(len(all[2]) * all[2].requires_grad))
+    torch.testing.assert_close(weights(parted.learn(32)), weights(whole), atol=1e-4, rtol=1e-3)
+    assert whole.accepted and max(sizes) == 8
 
 
 def test_backbones_keep_the_build_that_stored_runs_rely_on():

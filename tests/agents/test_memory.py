@@ -69,7 +69,7 @@ def test_the_first_ratio_is_1_and_learning_sees_what_acting_saw(memory):
 
 def test_filler_steps_are_in_no_sequence_and_leave_no_trace():
     env = AsyncVectorEnv([Counter] * 2, shared_memory=False)
-    agent = small(env, memory="lstm", normalize_obs=False, compile=False, **TINY | {"sequence_length": 32})
+    agent = small(env, memory="lstm", normalize_obs=False, compile=False, **TINY | {"sequence_length": 16})
     rollout = agent.rollout
     rollout.collect(0.9, 1, False)
     env.close()
@@ -183,3 +183,16 @@ def test_actions_of_any_kind():
     for space in (spaces.Box(2, 5, (2,)), spaces.MultiDiscrete([2, 3])):
         agent = small(partial(Echo, action_space=space), memory="gru", compile=False, **TINY).learn(32)
         assert agent.predict(np.zeros(2))[0] in space
+
+
+def test_lengths_that_were_not_given_fit_those_that_were():
+    def chosen(algo, **settings):
+        return agent_class(algo)("TMaze-v0", compile=False, **{"memory": "gru"} | settings)
+
+    assert chosen("actor_critic", sequence_length=64).rollout.span == 64
+    assert chosen("ppo", num_envs=32, sequence_length=100).rollout.span == 100
+    assert chosen("trpo", rollout_steps=8).config.sequence_length == 8
+    with pytest.raises(UserError, match="cannot pass 8 steps"):
+        chosen("ppo", rollout_steps=8, sequence_length=9)
+    assert chosen("dqn", memory="transformer").config.memory_window == 8 + 16 - 1
+    assert chosen("dqn", memory="transformer", memory_window=50).config.burn_in == 50 - 16 + 1
