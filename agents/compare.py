@@ -131,6 +131,8 @@ def _our_settings(config: CompareConfig) -> dict[str, dict[str, Any]]:
     chosen.pop("env", None)
     has = {algo: {setting.name for setting in fields(agent_class(algo).config_class)} for algo in algos}
     known, settings = set[str]().union(*has.values()), {}
+    if deep_only := sorted(chosen.keys() & {"encoder", "memory"} - known):
+        raise UserError(f"--{deep_only[0]} is for agents with a network, and a table has none.")
     for algo, names in has.items():
         settings[algo] = {name: value for name, value in chosen.items() if name in names or name not in known}
         build(agent_class(algo).config_class, settings[algo])  # refuses the names that no agent has

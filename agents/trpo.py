@@ -45,7 +45,6 @@ class TRPOConfig(PolicyGradientConfig):
     backtrack_factor: Annotated[float, Meta(gt=0, lt=1)] = 0.8  # From one length to the next.
     epochs: Count = 5  # The critic's passes over each rollout. --lr is the critic's too.
     batch_size: Count = 128  # Steps in the critic's minibatch.
-    mixed_precision: bool = False  # Conjugate gradient needs products more exact than bfloat16 gives.
 
 
 def conjugate_gradient(product: Callable[[np.ndarray], np.ndarray], b: np.ndarray, iterations: int) -> np.ndarray:
@@ -140,6 +139,7 @@ class TRPO(Agent[TRPOConfig]):
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         chosen: dict[str, Any] = {"num_envs": 8, "rollout_steps": 256}
+        chosen["mixed_precision"] = False  # conjugate gradient needs products more exact than bfloat16 gives
         chosen |= {"entropy_weight": 0.01} if task.actions.sizes else {"log_std_init": -0.5}
         return with_rollout_size_kept(chosen | preset, given)
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import keep_to_one_core, print_table, spread
+from envs.own import OWN
 from envs.task import Task
-from envs.twins import OWN, pixel_arguments
+from envs.twins import pixel_arguments
 
 SEEDS = range(5)
 SIZES = (16, 256)

@@ -55,7 +55,7 @@ def our_catch(num_envs: int, **settings: Any) -> PPO:
 
 
 def their_catch(num_envs: int, seed: int, device: str) -> SB3:
-    envs = make_vec_env(lambda: gym.make("Catch-v0", observation="pixels"), num_envs, seed)
+    envs = make_vec_env(lambda: gym.make("envs.arcade:Catch-v0", observation="pixels"), num_envs, seed)
     shape: dict[str, Any] = {"n_steps": ROLLOUT, "batch_size": sizes(num_envs)["batch_size"], "n_epochs": EPOCHS}
     model = SB3("CnnPolicy", envs, LR, clip_range=CLIP, ent_coef=ENTROPY, seed=seed, device=device, **shape)
     model.set_logger(Logger(None, []))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from envs import arcade, atari, gridworld, memory
+from envs import atari, gridworld, own
 from envs.classic import TWINS
 from envs.making import EXTRAS, family
 from runkit.cli import list_commands
@@ -24,8 +24,8 @@ def listing() -> str:
     sections.append(
         _section(f"Grid worlds, compiled too, which also take a map of your own with {own_map}", list(gridworld.IDS))
     )
-    sections.append(_section("Games, compiled too, seen as planes or with --pixels", list(arcade.GAMES)))
-    sections.append(_section("Tasks that need --memory, compiled too", list(memory.GAMES)))
+    sections.append(_section("Games, compiled too, seen as planes or with --pixels", list(own.ARCADE)))
+    sections.append(_section("Tasks that need --memory, compiled too", list(own.MEMORY)))
     for name in sorted(families, key=lambda name: name in EXTRAS):
         title = f"Gymnasium, {name.replace('_', ' ')}"
         if name in EXTRAS:

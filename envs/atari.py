@@ -17,6 +17,7 @@ from runkit.errors import UserError
 
 ENTRY_POINT = "ale_py.env:AtariEnv"
 NOOP_STARTS, FRAME_SKIP, SIZE, FRAME_STACK = 30, 4, 84, 4
+CONSOLE_FPS = 60
 EXTRA = """the atari extra: pip install ".[atari]" in Palaestra's folder"""
 
 
@@ -69,9 +70,11 @@ def wrap(env: gym.Env, name: str, skip: int = FRAME_SKIP) -> gym.Env:
     noops = NOOP_STARTS if env.get_wrapper_attr("get_action_meanings")()[0] == "NOOP" else 0
     noops = noops if isinstance(env.action_space, gym.spaces.Discrete) else 0
     try:
-        return gym.wrappers.AtariPreprocessing(env, noops, skip, SIZE)
+        env = gym.wrappers.AtariPreprocessing(env, noops, skip, SIZE)
     except gym.error.DependencyNotInstalled:
         raise UserError(f"Atari preprocessing needs OpenCV, which comes with {EXTRA}.") from None
+    env.metadata = env.metadata | {"render_fps": CONSOLE_FPS / skip}
+    return env
 
 
 def not_a_game(name: str) -> UserError:

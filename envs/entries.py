@@ -13,10 +13,12 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from envs import gridworld
-from envs.twins import OWN, is_replaced
+from envs.own import OWN, register
+from envs.twins import is_replaced
 from runkit.errors import UserError
 
 OUR_PACKAGES = ("envs", "agents", "runkit", "supervised", "generative")
+OTHER_ENTRIES = "For your own, write module:Id or module:Class. Atari's are written like ALE/Pong-v5."
 
 
 def look_up(entry: str, stored_in: Path | None = None) -> EnvSpec | type[gym.Env]:
@@ -28,26 +30,30 @@ def look_up(entry: str, stored_in: Path | None = None) -> EnvSpec | type[gym.Env
         found = getattr(module, name, None)  # a package may load its classes lazily
     if isinstance(found, type) and issubclass(found, gym.Env):
         return found
+    if module is None:
+        register({id: game for id, game in OWN.items() if name in (id, id.removesuffix("-v0"))})
     if spec := _registered(name):
         return spec
     if found is not None:
         raise UserError(f"{entry} is neither a registered id nor a subclass of gymnasium.Env.")
     classes = [key for key, value in vars(module or gym.envs).items() if _is_env_class(value)]
-    known = {key.lower(): key for key in [*gym.registry, *classes]}
-    guesses = [known[key] for key in difflib.get_close_matches(name.lower(), known, n=2, cutoff=0.7)]
+    known = {key.lower(): key for key in [*gym.registry, *OWN, *classes]}
+    guesses = [known[key] for key in difflib.get_close_matches(name.lower(), known, n=2, cutoff=0.65)]
     hint = f"Did you mean {' or '.join(guesses)}?" if guesses else "`python -m envs` lists them."
     if module:
         raise UserError(f"The module {module_name} has no class and registers no environment named {name!r}. {hint}")
-    raise UserError(f"There is no environment named {name!r}. {hint} For your own, write module:Id or module:Class.")
+    raise UserError(f"There is no environment named {name!r}. {hint} {OTHER_ENTRIES}")
 
 
 def entry_of_spec(spec: EnvSpec) -> str | None:
     """A new process knows only Gymnasium's ids and ours, so for any other we name the module that registers it."""
-    if is_replaced(spec):
+    if is_replaced(spec) and spec.id not in OWN:
         return None
     point = spec.entry_point
     module = point.partition(":")[0] if isinstance(point, str) else getattr(point, "__module__", "__main__")
-    known = module.partition(".")[0] in ("gymnasium", "__main__") or spec.id in (*gridworld.IDS, *OWN)
+    if spec.id in OWN and module.partition(".")[0] in ("envs", "gymnasium", "__main__"):
+        return None if is_replaced(spec) else spec.id  # read back, the bare id would mean ours
+    known = module.partition(".")[0] in ("gymnasium", "__main__") or spec.id in gridworld.IDS
     return spec.id if known else f"{module}:{spec.id}"
 
 

@@ -20,7 +20,9 @@ class Pixels(gym.Wrapper):
     """
 
     def __init__(self, env: gym.Env, size: int, name: str) -> None:
-        if env.render_mode != "rgb_array":
+        # Our games draw an observation of their own, and it must be the same however the game was made.
+        self.drawn = getattr(env.unwrapped, "PIXEL_SIZE", None) == size and hasattr(env.unwrapped, "pixels")
+        if env.render_mode != "rgb_array" and not self.drawn:
             raise UserError(f"For pixels, make {name} with render_mode='rgb_array', or pass its id or its class.")
         super().__init__(env)
         self.size, self.name = size, name
@@ -45,6 +47,8 @@ class Pixels(gym.Wrapper):
         super().close()
 
     def _observe(self) -> np.ndarray:
+        if self.drawn:
+            return self.env.get_wrapper_attr("pixels")()
         picture = Image.fromarray(rendering(self.env, self.name))
         return np.array(picture.resize((self.size, self.size), Image.Resampling.BOX))
 

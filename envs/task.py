@@ -72,6 +72,13 @@ class Task:
         """The task's rules, where they are known for certain."""
         return known_table(self._sample.unwrapped, self.name) if self._has_table else None
 
+    @property
+    def preset_name(self) -> str:
+        """What suits a task's own observations says little about learning it from pixels."""
+        own = twins.pixel_arguments(self.id)
+        from_pixels = self.preprocessing.pixels or (own is not None and own.items() <= self.kwargs.items())
+        return f"{self.id}{' pixels' * from_pixels}" if self.id else ""
+
     def batch(self, num_envs: int, workers: int = 0) -> BatchEnv:
         """`workers` processes share the environments. A compiled twin is faster without, and ignores them."""
         if num_envs < 1 or workers < 0:
@@ -201,9 +208,8 @@ class Task:
             raise UserError(f"{self.name} is a vector environment, which we cannot preprocess. Pass its id or class.")
         if chosen.atari and spec and not is_atari:
             raise atari.not_a_game(self.name)
-        own_pixels = twins.pixel_arguments(self.id) if chosen.pixels and chosen.pixel_size == PIXEL_SIZE else None
-        if own_pixels is not None and self._live is not None:
-            raise UserError(f"{self.name} is made with other arguments for pixels, so pass its id instead.")
+        remade = chosen.pixels and chosen.pixel_size == PIXEL_SIZE and self._live is None
+        own_pixels = twins.pixel_arguments(self.id) if remade else None
         # These change the arguments. So does the task that a run stores for a factory, and the two must be alike.
         if own_pixels is not None:
             self._recipe, self._arguments, self._wrapping = spec, self.kwargs | own_pixels, Preprocessing()

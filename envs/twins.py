@@ -8,11 +8,9 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envs import arcade, memory
 from envs.batch import BatchEnv
 from envs.classic import TWINS, Twin
-
-OWN = arcade.GAMES | memory.GAMES  # their Gymnasium classes and their batches run the same kernels
+from envs.own import ARCADE, OWN
 
 
 def twin_of(id: str | None, arguments: dict[str, Any]) -> Callable[[int], BatchEnv] | None:
@@ -26,7 +24,7 @@ def twin_of(id: str | None, arguments: dict[str, Any]) -> Callable[[int], BatchE
 
 def pixel_arguments(id: str | None) -> dict[str, Any] | None:
     """The arguments that make the task observe pixels of its own drawing, if it can."""
-    return {"observation": "pixels"} if id in arcade.GAMES else None
+    return {"observation": "pixels"} if id in ARCADE else None
 
 
 def is_replaced(spec: EnvSpec) -> bool:

@@ -46,7 +46,7 @@ class DeepConfig(AgentConfig):
     lr_schedule: Schedule = "linear"  # linear and cosine fall to 0 over the budget.
     max_grad_norm: NonNegative = 0.5  # Longer gradients are shortened to this; 0: never.
     compile: bool = True  # Run small networks as machine code. Turn it off to step through a loss in a debugger.
-    mixed_precision: bool = True  # Run large encoders in bfloat16 while training, where the hardware has it.
+    mixed_precision: bool = False  # Train large encoders in bfloat16 where the hardware has it. On, except in TRPO.
 
     @classmethod
     def resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +54,7 @@ class DeepConfig(AgentConfig):
 
     @classmethod
     def suited_to(cls, task: Task) -> dict[str, Any]:
-        return {"clip_reward": task.preprocessing.atari}
+        return {"clip_reward": task.preprocessing.atari, "mixed_precision": True}
 
     def architecture(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(Architecture)}

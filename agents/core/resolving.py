@@ -47,8 +47,7 @@ def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -
     given = {name: getattr(asked, name) for name in given}
     if task.live_envs:
         given.setdefault("num_envs", task.live_envs)
-    # What suits a task's own observations says little about learning it from pixels.
-    preset = presets_of(agent.name).get(f"{task.id} pixels" if task.preprocessing.pixels else task.id or "", {})
+    preset = presets_of(agent.name).get(task.preset_name, {})
     facts = {"env": task.entry, "env_kwargs": task.kwargs, "native": task.native} | asdict(task.preprocessing)
     defaults = agent.config_class.suited_to(task) | agent.defaults(task, preset, given)
     return task, build(agent.config_class, defaults | given | facts)

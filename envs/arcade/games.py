@@ -18,6 +18,7 @@ class BoardGame(RulesEnv):
     """`observation` is "planes" or "pixels". With `labels`, every info holds "objects" and "description"."""
 
     game: Any  # the module of its rules
+    PIXEL_SIZE = 64  # the side of `pixels()`
 
     def __init__(self, observation: str = "planes", labels: bool = False, render_mode: str | None = None) -> None:
         game = self.game

@@ -1,10 +1,11 @@
 """A picture under a line with its title and score, as an array or in a window. Only the window starts a display."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import pygame
+
+from envs.window import Window
 
 Picture = pygame.Surface
 
@@ -28,28 +29,17 @@ def shrunk(picture: Picture) -> Picture:
 class Screen:
     def __init__(self, title: str) -> None:
         self.title = title
-        self._clock: Any = None
+        self._window = Window(title)
 
     def array(self, picture: Picture, score: float) -> np.ndarray:
         frame = self._framed(picture, score)
         return np.frombuffer(bytearray(pygame.image.tobytes(frame, "RGB")), np.uint8).reshape(-1, frame.get_width(), 3)
 
     def show(self, picture: Picture, score: float, fps: int) -> None:
-        frame = self._framed(picture, score)
-        if self._clock is None or pygame.display.get_surface() is None:
-            pygame.display.init()
-            pygame.display.set_mode(frame.get_size())
-            pygame.display.set_caption(self.title)
-            self._clock = pygame.time.Clock()
-        if window := pygame.display.get_surface():
-            window.blit(frame, (0, 0))
-        pygame.event.pump()
-        pygame.display.flip()
-        self._clock.tick(fps)
+        self._window.show(self._framed(picture, score), fps)
 
     def close(self) -> None:
-        if self._clock is not None:
-            pygame.display.quit()
+        self._window.close()
 
     def _framed(self, picture: Picture, score: float) -> Picture:
         width, height = picture.get_size()

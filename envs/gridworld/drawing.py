@@ -1,12 +1,12 @@
 """Maps as pictures. Only a window needs pygame to have been started."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import pygame
 
 from envs.gridworld.grid import CLIFF, GOAL, ICE, PIT, START, WALL, Grid
+from envs.window import Window
 
 GROUND, LINES, AGENT, INK = "#e6e9df", "#12151c", "#ff7a45", "#12151c"
 COLOURS = {WALL: "#39404f", CLIFF: "#7d2b35", PIT: "#07080c", GOAL: "#f7f9fc", ICE: "#bfe3f5"}
@@ -48,26 +48,16 @@ class Scene:
         rows, columns = grid.cells.shape
         self._size = max(min(PICTURE[0] // columns, PICTURE[1] // rows, LARGEST_CELL), 1)
         self._terrain = terrain(grid.cells, grid.wind, cell_colours(grid.cells), self._size)
-        self._clock: Any = None
+        self._window = Window("Grid world")
 
     def picture(self, row: int, column: int) -> np.ndarray:
         return np.ascontiguousarray(pygame.surfarray.array3d(self._with_agent(row, column)).swapaxes(0, 1))
 
     def show(self, row: int, column: int, fps: int) -> None:
-        if self._clock is None or pygame.display.get_surface() is None:
-            pygame.display.init()
-            pygame.display.set_mode(self._terrain.get_size())
-            pygame.display.set_caption("Grid world")
-            self._clock = pygame.time.Clock()
-        if window := pygame.display.get_surface():
-            window.blit(self._with_agent(row, column))
-        pygame.event.pump()
-        pygame.display.flip()
-        self._clock.tick(fps)
+        self._window.show(self._with_agent(row, column), fps)
 
     def close(self) -> None:
-        if self._clock is not None:
-            pygame.display.quit()
+        self._window.close()
 
     def _with_agent(self, row: int, column: int) -> pygame.Surface:
         surface, agent = self._terrain.copy(), _agent(max(self._size, 16))

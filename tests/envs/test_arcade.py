@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envs import arcade
 from envs.arcade import breakout, catch, paddle, snake
 from envs.arcade.board import BACKGROUND
+from envs.own import ARCADE
 from envs.task import Task
 
 LEFT, STAY, RIGHT = range(3)
@@ -243,7 +243,7 @@ def test_the_snake_is_one_chain_from_tail_to_head(seed, slips):
         assert len(cells(env, "fruit")) == 1
 
 
-@pytest.mark.parametrize("id", arcade.GAMES)
+@pytest.mark.parametrize("id", ARCADE)
 def test_one_frame_tells_the_whole_state(id):
     by_planes, by_pixels = {}, {}
     for seed in range(25):
@@ -254,7 +254,7 @@ def test_one_frame_tells_the_whole_state(id):
     assert len(by_planes) == len(by_pixels) > 100
 
 
-@pytest.mark.parametrize("id", arcade.GAMES)
+@pytest.mark.parametrize("id", ARCADE)
 def test_objects_are_exactly_what_is_drawn(id):
     for env in (env for seed in range(3) for env in history(id, seed, {40: seed, 41: seed})):
         objects, picture = env.objects(), env.pixels()

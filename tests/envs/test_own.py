@@ -10,14 +10,17 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from envs import arcade
 from envs.compiled import CompiledBatch
+from envs.own import ARCADE, OWN, register
+from envs.preprocessing import Preprocessing
 from envs.task import Task
-from envs.twins import OWN, pixel_arguments, twin_of
+from envs.twins import pixel_arguments, twin_of
 from runkit.errors import UserError
+from tests.agents.helpers import python
 from tests.toy_envs import rollout
 
-FORMS = [*((id, {}) for id in OWN), *((id, {"observation": "pixels"}) for id in arcade.GAMES)]
+register(OWN)
+FORMS = [*((id, {}) for id in OWN), *((id, {"observation": "pixels"}) for id in ARCADE)]
 each_form = pytest.mark.parametrize(("id", "kwargs"), FORMS)
 
 
@@ -40,7 +43,7 @@ def test_sb3_accepts_and_trains(id, kwargs):
 
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        if id in arcade.GAMES and not kwargs:  # advice for CnnPolicy, which planes are too small for
+        if id in ARCADE and not kwargs:  # advice for CnnPolicy, which planes are too small for
             warnings.filterwarnings("ignore", ".*(bounds are not in|minimal resolution)")
         env_checker.check_env(gym.make(id, **kwargs).unwrapped)
     model = PPO("CnnPolicy" if kwargs else "MlpPolicy", gym.make(id, **kwargs), n_steps=64, n_epochs=1, seed=0)
@@ -121,7 +124,7 @@ def test_which_tasks_have_a_compiled_form():
     assert twin_of("CartPole-v1", {"sutton_barto_reward": False}) and twin_of("TMaze-v0", {"length": 3})
     assert not twin_of("CartPole-v1", {"sutton_barto_reward": True}) and not twin_of(None, {})
     assert not twin_of("Catch-v0", {"render_mode": "human"})
-    assert [id for id in (*OWN, "CartPole-v1", None) if pixel_arguments(id)] == list(arcade.GAMES)
+    assert [id for id in (*OWN, "CartPole-v1", None) if pixel_arguments(id)] == list(ARCADE)
     assert [Task(id).entry for id in OWN] == list(OWN)
 
 
@@ -135,5 +138,31 @@ print(task.native, task.id, task.entry, type(task.single().unwrapped).__name__)
 Task("Breakout-v0")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.split() == ["False", "None", "None", "Counter"]
+    assert done.stdout.split() == ["False", "None", "tests.toy_envs:Snake-v0", "Counter"]
     assert "Did you mean MiniBreakout-v0" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("id", "entry"), [("Snake-v0", "mine:Snake-v0"), ("Snake", "mine:Snake"), ("Snake-v1", "Snake")]
+)
+def test_a_users_own_snake_stays_theirs(id, entry, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import gymnasium as gym\n"
+        "from gymnasium.envs.classic_control import CartPoleEnv\n"
+        "class Mine(CartPoleEnv): pass\n"
+        f"if {id!r} not in gym.registry: gym.register({id!r}, 'mine:Mine')\n"
+    )
+    program = f"from envs.task import Task; import mine; Task('Catch'); t = Task({entry!r})"
+    program += "; print(t.entry, t.id, t.actions.sizes)"
+    found = python("-c", program, cwd=tmp_path).stdout.split()
+    assert (found[0], found[2]) == (f"mine:{id}", "(2,)") and found[1] != "Snake-v0"
+
+
+def test_pixels_are_the_same_however_the_game_is_made():
+    def wrapped():
+        return gym.wrappers.RecordEpisodeStatistics(gym.make("Catch-v0", observation="pixels"))
+
+    sources = ["Catch-v0", "envs.arcade.games:Catch", wrapped, gym.make("Catch-v0")]
+    first, *others = (Task(s, preprocessing=Preprocessing(pixels=True)).single().reset(seed=1)[0] for s in sources)
+    assert all((first == other).all() for other in others)
+    assert Task("Snake-v0", {"observation": "pixels"}).preset_name == "Snake-v0 pixels"

@@ -9,10 +9,10 @@ import pytest
 from pygame import K_DOWN, K_ESCAPE, K_LEFT, K_RIGHT, K_SPACE, K_UP
 
 from envs.keyboard import controls_for
+from envs.own import OWN
 from envs.play import Config, play
 from envs.playing import Play
 from envs.task import Task
-from envs.twins import OWN
 from runkit.errors import UserError
 from tests.toy_envs import Counter
 
