@@ -24,6 +24,7 @@ from supervised.nets.mlp import Activation, Width
 Network = TypeVar("Network", bound=NeuralPolicy)
 
 SHORTEST_ROLLOUT = 32  # steps, to which more environments may shorten it
+CHEAPER_WITHOUT_GRADIENTS = 4  # roughly, in memory: a pass then keeps only a layer or two
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,15 +112,19 @@ def placed(
         policy = make()
     if config.encoder_run and not config.resume:
         copy_encoder(Path(config.encoder_run), policy)
+    policy.row_bytes = policy.activation_bytes()
     if config.freeze_encoder:
         policy.encoder.freeze(statistics=config.encoder_run is not None)
     flags = config.device, config.threads, config.compile, config.mixed_precision
     hardware = Hardware.choose(policy, batch_size, *flags)
-    policy.row_bytes, free = policy.activation_bytes(), hardware.free_bytes()
-    if policy.row_bytes * batch_size > free and not in_chunks:
+    row_bytes, free = (
+        policy.row_bytes // (CHEAPER_WITHOUT_GRADIENTS if config.freeze_encoder else 1),
+        hardware.free_bytes(),
+    )
+    if row_bytes * batch_size > free and not in_chunks:
         raise UserError(
-            f"An update on {batch_size:,} steps would take {policy.row_bytes * batch_size / 2**30:,.1f} GiB with this "
+            f"An update on {batch_size:,} steps would take {row_bytes * batch_size / 2**30:,.1f} GiB with this "
             f"encoder, and {free / 2**30:,.1f} GiB are free. Lower --batch-size (for the actor-critic, --num-envs) to "
-            f"about {max(free // 3 // policy.row_bytes, 1):,} steps, or use smaller images or a smaller encoder."
+            f"about {max(free // 3 // row_bytes, 1):,} steps, or use smaller images or a smaller encoder."
         )
     return policy.to(hardware.device), hardware

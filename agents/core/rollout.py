@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from agents.core.collector import Collector, rows_of
-from agents.core.deep import DeepConfig
+from agents.core.deep import CHEAPER_WITHOUT_GRADIENTS, DeepConfig
 from agents.core.distributions import Distribution
 from agents.core.inputs import Inputs
 from agents.core.policy import Policy
@@ -65,7 +65,7 @@ class Rollout(Collector):
         row_bytes = sum(part[0].nbytes for part in last)
         most = max(CHUNK, DEVICE_CHUNK_BYTES // row_bytes) if self.uploads else CHUNK
         self._most_with_gradients = max(ACTIVATION_BYTES // max(policy.row_bytes, 1), 1)
-        most = min(most, 4 * self._most_with_gradients)
+        most = min(most, CHEAPER_WITHOUT_GRADIENTS * self._most_with_gradients)
         self._hardware = hardware
         self._chunk = self.whole_sequences(math.ceil(self.size / math.ceil(self.size / most)))
         self._assess = hardware.capture(self._assess_rows, np.arange(self._chunk) % self.rewards.size)
