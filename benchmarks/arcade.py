@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any, Literal
 
 import gymnasium as gym
 import stable_baselines3 as sb3
@@ -21,7 +22,11 @@ from runkit import cli
 from runkit.settings import Count, Positive
 
 GAMES = ("MiniBreakout-v0", "Snake-v0")
-ZOO_ATARI = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "learning_rate": 2.5e-4, "clip_range": 0.1}
+# For SB3: the zoo's settings for Atari, or the sizes and rates of our presets, with its own CNN.
+SETTINGS: dict[str, dict[str, Any]] = {
+    "zoo": {"n_envs": 8, "n_steps": 128, "n_epochs": 4, "learning_rate": 2.5e-4, "clip_range": 0.1},
+    "ours": {"n_envs": 64, "n_steps": 32, "n_epochs": 2, "learning_rate": 1.5e-3, "gamma": 0.97, "gae_lambda": 0.8},
+}
 EPISODES = 200
 
 
@@ -30,21 +35,26 @@ class Config:
     seeds: Count = 3
     minutes: Positive = 10  # That SB3 trains for.
     games: tuple[str, ...] = GAMES
+    settings: Literal["zoo", "ours"] = "zoo"  # SB3's.
     keep: str | None = None  # A folder for SB3's scores. Those already in it are not measured again.
     only_sb3: bool = False
 
 
 def sb3_result(game: str, seed: int, config: Config) -> dict[str, float]:
-    """With the zoo's Atari settings. Its score is the better of greedy and sampled play."""
-    path = Path(config.keep, f"{game}-{config.minutes:g}-{seed}.json") if config.keep else None
+    """Its score is the better of greedy and sampled play."""
+    path = Path(config.keep, f"{game}-{config.settings}-{config.minutes:g}-{seed}.json") if config.keep else None
     if path and path.exists():
         return json.loads(path.read_text())
 
     def make() -> gym.Env:
         return gym.make(f"envs.arcade:{game}", observation="pixels")
 
-    model = sb3.PPO("CnnPolicy", make_vec_env(make, 8), ent_coef=0.01, seed=seed * 1000, device="cpu", **ZOO_ATARI)  # type: ignore[arg-type]
-    end = time.process_time() + 60 * config.minutes
+    settings, end = dict(SETTINGS[config.settings]), time.process_time() + 60 * config.minutes
+    if config.settings == "ours":  # whose rate falls to 0 over the run; the zoo's hardly falls in so few steps
+        rate = settings["learning_rate"]
+        settings["learning_rate"] = lambda _: rate * max(end - time.process_time(), 0) / (60 * config.minutes)
+    envs = make_vec_env(make, settings.pop("n_envs"))
+    model = sb3.PPO("CnnPolicy", envs, batch_size=256, ent_coef=0.01, seed=seed * 1000, device="cpu", **settings)
     model.learn(10**9, callback=lambda *_: time.process_time() < end)
     exam = make_vec_env(make, 20, seed=10**6)
     scores = [evaluate_policy(model, exam, EPISODES, greedy)[0] for greedy in (True, False)]
