@@ -67,6 +67,7 @@ class Picture(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x.movedim(-1, -3) if self.channels_last else x).reshape(-1, *self.shape)
+        x = x.contiguous(memory_format=torch.channels_last)  # the layout in which convolutions are quickest
         if x.dtype != torch.uint8 or self.low:
             return (x.float() - self.low) / self.range
         return x.to(precision.working_type(x.device)).div_(self.range)
