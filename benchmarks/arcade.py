@@ -22,10 +22,10 @@ from runkit import cli
 from runkit.settings import Count, Positive
 
 GAMES = ("MiniBreakout-v0", "Snake-v0")
-# For SB3: the zoo's settings for Atari, or the sizes and rates of our presets, with its own CNN.
+# For SB3: the zoo's settings for Atari, or the sizes and rates of our Breakout preset, with its own CNN.
 SETTINGS: dict[str, dict[str, Any]] = {
     "zoo": {"n_envs": 8, "n_steps": 128, "n_epochs": 4, "learning_rate": 2.5e-4, "clip_range": 0.1},
-    "ours": {"n_envs": 64, "n_steps": 32, "n_epochs": 2, "learning_rate": 1.5e-3, "gamma": 0.97, "gae_lambda": 0.8},
+    "tuned": {"n_envs": 64, "n_steps": 32, "n_epochs": 2, "learning_rate": 1.5e-3, "gamma": 0.97, "gae_lambda": 0.8},
 }
 EPISODES = 200
 
@@ -35,7 +35,7 @@ class Config:
     seeds: Count = 3
     minutes: Positive = 10  # That SB3 trains for.
     games: tuple[str, ...] = GAMES
-    settings: Literal["zoo", "ours"] = "zoo"  # SB3's.
+    settings: Literal["zoo", "tuned"] = "zoo"  # SB3's.
     keep: str | None = None  # A folder for SB3's scores. Those already in it are not measured again.
     only_sb3: bool = False
 
@@ -50,7 +50,7 @@ def sb3_result(game: str, seed: int, config: Config) -> dict[str, float]:
         return gym.make(f"envs.arcade:{game}", observation="pixels")
 
     settings, end = dict(SETTINGS[config.settings]), time.process_time() + 60 * config.minutes
-    if config.settings == "ours":  # whose rate falls to 0 over the run; the zoo's hardly falls in so few steps
+    if config.settings == "tuned":  # whose rate falls to 0 over the run; the zoo's hardly falls in so few steps
         rate = settings["learning_rate"]
         settings["learning_rate"] = lambda _: rate * max(end - time.process_time(), 0) / (60 * config.minutes)
     envs = make_vec_env(make, settings.pop("n_envs"))

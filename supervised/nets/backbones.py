@@ -92,5 +92,5 @@ def _checked(network: Callable[..., nn.Module], options: dict[str, Any]) -> dict
     names = [name for name, _, _ in fields]
     for name in options:
         if name not in names:
-            raise UserError(f"It has no option named {name!r}. It takes {', '.join(names) or 'no options'}.")
+            raise UserError(f"It has no option named {name!r}. It takes {', '.join(names)}.")
     return dataclasses.asdict(build(dataclasses.make_dataclass("Options", fields), options))

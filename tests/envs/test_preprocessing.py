@@ -12,7 +12,6 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
-from envs import arcade
 from envs.adapter import GymBatch
 from envs.check import check
 from envs.preprocessing import Preprocessing
@@ -20,7 +19,7 @@ from envs.task import Task
 from runkit.errors import UserError
 from tests.toy_envs import Counter, Echo, Faulty, OneLegal, rollout
 
-PONG, CATCH = "ALE/Pong-v5", next(name for name in arcade.GAMES if "Catch" in name)
+PONG, CATCH = "ALE/Pong-v5", "Catch-v0"
 needs_ale = pytest.mark.skipif(importlib.util.find_spec("ale_py") is None, reason="needs the atari extra")
 
 

@@ -139,7 +139,7 @@ def test_mlp_features_end_in_their_activation():
         ("resnet", 64, {"stages": []}, "stages cannot be"),
         ("resnet", 8000, {}, "activations"),
         ("vgg", 7, {"hidden": [16384] * 9}, "weights"),
-        ("cnn", 64, {"width": 8}, "takes no options"),
+        ("cnn", 64, {"depth": 8}, "takes width, hidden"),
         ("cnn", 0, {}, "must hold from 1"),
         ("cnn", 10**6, {}, "limit for a side"),
     ],
