@@ -24,6 +24,7 @@ from supervised.nets.mlp import Activation, Width
 Network = TypeVar("Network", bound=NeuralPolicy)
 
 SHORTEST_ROLLOUT = 32  # steps, to which more environments may shorten it
+ATARI = {"steps": 10_000_000, "hidden": (), "clip_reward": True}  # the usual budget, network and rewards
 CHEAPER_WITHOUT_GRADIENTS = 4  # roughly, in memory: a pass then keeps only a layer or two
 
 
@@ -55,7 +56,7 @@ class DeepConfig(AgentConfig):
 
     @classmethod
     def suited_to(cls, task: Task) -> dict[str, Any]:
-        return {"clip_reward": task.preprocessing.atari, "mixed_precision": True}
+        return {"mixed_precision": True} | (ATARI if task.preprocessing.atari else {})
 
     def architecture(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(Architecture)}
