@@ -18,8 +18,8 @@ from runkit.hardware import Hardware, seeded
 from runkit.schedules import Schedule
 from runkit.seeds import derive_seed
 from runkit.settings import NonNegative, Positive
+from supervised.nets.layers import Activation, Width
 from supervised.nets.memory import MemoryKind
-from supervised.nets.mlp import Activation, Width
 
 Network = TypeVar("Network", bound=NeuralPolicy)
 

@@ -19,8 +19,9 @@ from runkit.capture import Captured
 from runkit.hardware import Hardware, seeded
 from runkit.settings import build
 from runkit.storage import State
+from supervised.nets.layers import Activation, Width
 from supervised.nets.memory import HEAD_SIZE, MemoryKind, make_memory
-from supervised.nets.mlp import MLP, Activation, Width
+from supervised.nets.mlp import MLP
 
 HiddenNorm = Literal["none", "layer", "rms"]  # batch statistics would make acting and learning see different policies
 MemorySize = Annotated[int, Meta(ge=HEAD_SIZE, le=4096, multiple_of=HEAD_SIZE)]

@@ -52,10 +52,12 @@ class Policy(NeuralPolicy):
 
     def decide(self, inputs: Inputs, rng: np.random.Generator | None) -> Decision:
         with torch.no_grad(), using_threads(1):
-            distribution, value = self(*self.tensors(*inputs))
-            actions, *state = self.respond(inputs, rng)
+            features, mask, state = self.encode(tuple(self.tensors(*inputs)))
+            distribution, value = self._distribution(features, mask), self.critic(features)
+            actions = distribution.sample(*self.tensors(self.noise(rng, 1)))
         parameters, worth = distribution.parameters[0].numpy(force=True), float(value * self.value_scale)
-        return Decision(actions[0], parameters, self.mask_in(inputs), worth, memory=carried(*state))
+        memory = carried(*(part.numpy(force=True) for part in state))
+        return Decision(actions[0].numpy(force=True), parameters, self.mask_in(inputs), worth, memory=memory)
 
     @torch.no_grad()
     def state_values(self, inputs: Inputs) -> np.ndarray:

@@ -57,11 +57,12 @@ class QPolicy(NeuralPolicy):
         return draws[..., 1:] + (draws[..., :1] < (self.architecture.epsilon if epsilon is None else epsilon))
 
     def decide(self, inputs: Inputs, rng: np.random.Generator | None) -> Decision:
-        obs, _, memory = self.split(inputs)
         with torch.no_grad(), using_threads(1):
-            values = self(*self.tensors(*obs, *memory))[0].numpy(force=True)
-            actions, *state = self.respond(inputs, rng)
-        return replace(Decision.from_values(actions[0], values, self.mask_in(inputs)), memory=carried(*state))
+            features, mask, state = self.encode(tuple(self.tensors(*inputs)))
+            values = self._values(features, None)[0].numpy(force=True)
+            action = self.pick(self.tensors(self.noise(rng, 1))[0], features, mask)[0].numpy(force=True)
+        memory = carried(*(part.numpy(force=True) for part in state))
+        return replace(Decision.from_values(action, values, self.mask_in(inputs)), memory=memory)
 
     @torch.no_grad()
     def state_values(self, inputs: Inputs) -> np.ndarray:

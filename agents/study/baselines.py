@@ -24,7 +24,7 @@ from runkit.logs import Row
 from runkit.schedules import Schedule, scheduled
 from runkit.seeds import global_generators_kept
 from runkit.storage import State
-from supervised.nets.mlp import ACTIVATIONS
+from supervised.nets.layers import ACTIVATIONS
 
 CLASSES = {cls.__name__: cls for cls in (sb3.DQN, sb3.A2C, sb3_contrib.TRPO, sb3.PPO, sb3_contrib.RecurrentPPO)}
 SEED_STRIDE = 2**16  # SB3 seeds environment i with seed + i, so our seeds lie further apart than any count of them

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from supervised.nets.layers import ACTIVATIONS, INITS, NORMS, Activation, Dropout, Init, Norm, Width, Widths, orthogonal
-
-__all__ = ["ACTIVATIONS", "MLP", "Activation", "MLPFeatures", "Norm", "Width", "orthogonal"]
+from supervised.nets.layers import ACTIVATIONS, INITS, NORMS, Activation, Dropout, Init, Norm, Widths
 
 
 class MLPFeatures(nn.Sequential):
