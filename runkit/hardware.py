@@ -65,6 +65,9 @@ class Hardware:
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     previous = torch.get_num_threads()
+    if count == previous:  # setting it would empty torch's cache of prepared kernels
+        yield
+        return
     torch.set_num_threads(count)
     try:
         yield

@@ -40,6 +40,11 @@ def inlined(function: F) -> F:
     return _compile(function, forceinline=True, _nrt=False)
 
 
+def unlocked(function: F) -> F:
+    """A long kernel, during which other Python threads run. Like an inlined one, it neither makes nor returns arrays."""
+    return _compile(function, nogil=True, _nrt=False)
+
+
 def _compile(function: F, **options: Any) -> F:
     # Numba watches only the function's own file, but names its cache files after the function.
     function.__qualname__ += "_" + _fingerprint(function)

@@ -1,0 +1,1 @@
+"""What AlphaGo, AlphaZero and the commands that use their players share."""
