@@ -11,13 +11,13 @@ from typing import Annotated
 from msgspec import Meta
 
 from agents.core.evaluation import episode_cap
-from agents.viewer.canvas import number
 from agents.viewer.episodes import CAPPED, Player
 from agents.viewer.frame import Composer
 from agents.viewer.opening import RunFlags, open_run
 from agents.viewer.screens import FASTEST, SLOWEST, Recording, Window
 from envs.display import has_display, quiet_pygame
 from runkit import cli
+from runkit.canvas import number
 from runkit.clips import Clip, check_destination, unused_name
 from runkit.seeds import derive_seed
 from runkit.settings import Count

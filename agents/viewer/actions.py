@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from agents.core.acting import Decision
-from agents.viewer.canvas import BLUE, DIM_BLUE, FAINT, MUTED, TEXT, TRACK, Canvas, number
 from envs.spaces import WIDEST_RANGE, ActionLayout
+from runkit.canvas import BLUE, DIM_BLUE, FAINT, MUTED, TEXT, TRACK, Canvas, number
 
 MOST_ROWS, ROW = 7, 22
 LABEL, BAR, WIDTH = 92, 130, 272

@@ -7,9 +7,9 @@ from PIL import Image, ImageDraw
 
 from agents.viewer.actions import WIDTH, ActionRows
 from agents.viewer.boards import Position
-from agents.viewer.canvas import AMBER, BACKGROUND, CARD, DIM_GREEN, FAINT, GREEN, MUTED, Canvas, number
 from agents.viewer.episodes import Moment, Player
 from envs.action_names import action_names
+from runkit.canvas import AMBER, BACKGROUND, CARD, DIM_GREEN, FAINT, GREEN, MUTED, Canvas, number
 
 if TYPE_CHECKING:
     from agents.viewer.heatmap import HeatMap

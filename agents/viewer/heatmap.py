@@ -8,8 +8,8 @@ import pygame
 from PIL import Image, ImageDraw
 
 from agents.viewer.boards import Position, Survey
-from agents.viewer.canvas import BACKGROUND, CARD, MUTED, TEXT, Canvas, number
 from envs.gridworld.drawing import AGENT, UNIT, cell_colours, is_pale, terrain
+from runkit.canvas import BACKGROUND, CARD, MUTED, TEXT, Canvas, number
 
 # From the lowest value to the highest. It brightens all the way, so it also reads without colour vision.
 SCALE = np.array([(59, 44, 133), (47, 95, 168), (33, 150, 157), (94, 201, 118), (246, 232, 96)])

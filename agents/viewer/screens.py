@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from agents.viewer.canvas import AMBER, BACKGROUND, MUTED, TRACK, Canvas
 from agents.viewer.episodes import Moment
 from agents.viewer.frame import GAP, SIZE, Composer
+from runkit.canvas import AMBER, BACKGROUND, MUTED, TRACK, Canvas
 from runkit.clips import Clip
 
 SLOWEST, FASTEST = 1 / 16, 16

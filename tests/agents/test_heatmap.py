@@ -6,13 +6,13 @@ from PIL import ImageColor
 from agents.core.acting import BasePolicy, Decision
 from agents.ppo import PPO
 from agents.q_learning import QLearning
-from agents.viewer import canvas
 from agents.viewer.actions import BAR, LABEL, ROW, ActionRows
 from agents.viewer.episodes import Player
 from agents.viewer.frame import GAP, HEADER, SCENE, Composer
 from agents.viewer.heatmap import AGENT, SCALE, HeatMap
 from envs.spaces import ActionLayout
 from envs.task import Task
+from runkit import canvas
 from tests.agents.helpers import python
 
 UP, RIGHT, DOWN, LEFT = range(4)

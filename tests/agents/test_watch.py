@@ -11,12 +11,12 @@ from gymnasium import spaces
 from PIL import Image, ImageColor, ImageSequence
 
 from agents.ppo import PPO
-from agents.viewer import canvas
 from agents.viewer.actions import BAR
 from agents.viewer.episodes import Player
 from agents.viewer.frame import Composer
 from agents.viewer.screens import Window
 from agents.watch import Config, watch
+from runkit import canvas
 from runkit.errors import UserError
 from tests.toy_envs import Counter, Echo, OneLegal
 
