@@ -13,7 +13,7 @@ from runkit.errors import UserError
 from runkit.hardware import Hardware
 from runkit.jit import kernel
 from runkit.memory import keep_freed_memory
-from runkit.optimisers import Moments, adam, clip_norm
+from runkit.optimisers import Moments, adam, clip_norm, orthogonalised
 from runkit.storage import State
 
 MANY_ROWS = 2**16  # from here NumPy's shuffle would be the largest part of what the host does for a GPU
@@ -69,9 +69,12 @@ class Descent:
         if self.max_grad_norm:
             gradient = clip_norm(gradient, self.max_grad_norm)
         direction, moments = adam(gradient, self.moments)
-        self.weights.vector.copy_(self.weights.vector - lr * direction)
+        self.weights.vector.copy_(self.weights.vector - lr * self._direction(direction, moments))
         for old, new in zip(self.moments, moments, strict=True):
             old.copy_(new)
+
+    def _direction(self, adams: Tensor, moments: Moments) -> Tensor:
+        return adams
 
     def state_dict(self) -> State:
         return {name: tensor.numpy(force=True).copy() for name, tensor in self.moments._asdict().items()}
@@ -79,6 +82,27 @@ class Descent:
     def load_state_dict(self, state: State) -> None:
         for name, tensor in self.moments._asdict().items():
             tensor.copy_(torch.from_numpy(state[name]))
+
+
+class MuonDescent(Descent):
+    """Muon for the matrices of `hidden`, which then move equally in every direction, and Adam for the other weights."""
+
+    def __init__(self, module: nn.Module, hidden: nn.Module, max_grad_norm: float, weight_decay: float) -> None:
+        super().__init__(module, max_grad_norm)
+        self.matrices = {weights for weights in hidden.parameters() if weights.ndim > 1}
+        self.weight_decay = weight_decay
+
+    def _direction(self, adams: Tensor, moments: Moments) -> Tensor:
+        parameters = self.weights.parameters
+        sizes = [weights.numel() for weights in parameters]
+        parts = list(adams.split(sizes))
+        for i, (weights, mean) in enumerate(zip(parameters, moments.mean.split(sizes), strict=True)):
+            if weights in self.matrices:
+                step = orthogonalised(mean.view(len(weights), -1))
+                parts[i] = 0.2 * math.sqrt(max(step.shape)) * step.reshape(-1)  # about as long as Adam's
+            if weights.ndim > 1:
+                parts[i] = parts[i] + self.weight_decay * weights.detach().reshape(-1)
+        return torch.cat(parts)
 
 
 def minibatches(rows: np.ndarray, size: int, epochs: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -69,6 +69,15 @@ class Learner(Protocol):
 
 
 @dataclass(frozen=True)
+class Clock:
+    """For a budget in something other than the learner's steps. The plan's counts are then in this."""
+
+    unit: str
+    spent: Callable[[], float]
+    remark: Callable[[], str]  # on what the learner is doing, for the progress line
+
+
+@dataclass(frozen=True)
 class Plan:
     title: str
     seed: int
@@ -78,7 +87,9 @@ class Plan:
     stop_at: float | None
     thrifty: bool = False  # skip evaluations that would take more steps than the training between them
     conditions: str = ""  # scores are comparable while this stays the same
-    unit: str = "steps"  # what the budget counts
+    unit: str = "steps"  # what the learner's steps are
+    clock: Clock | None = None
+    keeps_latest: bool = False  # not the best, where evaluations are too rough to choose by
 
 
 @dataclass
@@ -96,7 +107,8 @@ class Trainer:
 
     def run(self, plan: Plan, folder: Path | None, verbose: bool, show: Show | None = None) -> None:
         """Train until the plan is met or a signal arrives, and keep `folder` up to date."""
-        with signals.deferred(), progress(self.learner.steps, plan.steps, plan.unit, verbose) as report:
+        unit = plan.clock.unit if plan.clock else plan.unit
+        with signals.deferred(), progress(int(self._spent(plan)), plan.steps, unit, verbose) as report:
             with suppress(signals.Abandoned):
                 self._iterate(plan, folder, report, show)
             self._save("interrupted", folder)  # before the final evaluation, which may be long or fail
@@ -144,33 +156,40 @@ class Trainer:
         shown = time.perf_counter()
         save_at = shown + CHECKPOINT_SECONDS
 
+        def tell(row: Row, notable: bool, more: str = "") -> None:
+            report(
+                int(min(self._spent(plan), plan.steps)) if plan.clock else learner.steps,
+                self._describe(row, plan) + more,
+                notable,
+            )
+
         def log(row: Row) -> None:
             self.history.append(row)
             if events:
                 events.add([row])
-            report(learner.steps, self._describe(row, plan.unit), EVAL_SCORE in row)
+            tell(row, EVAL_SCORE in row)
 
         if self.best and self.best["conditions"] != plan.conditions:
             self.best |= {"score": self._score(self.kept(), plan).mean, "conditions": plan.conditions}
         while True:
             signals.give_way()
             if self.unevaluated:
-                report(learner.steps, self._describe(self.unevaluated, plan.unit) + "  evaluating", False)
+                tell(self.unevaluated, False, "  evaluating")
                 log(self.unevaluated | self._evaluate(plan))
                 self.unevaluated = None
                 if show:
                     show(learner.steps, signals.pending)
-            if learner.steps >= plan.steps or self.converged or self.reached(plan.stop_at):
+            if self._spent(plan) >= plan.steps or self.converged or self.reached(plan.stop_at):
                 return
 
-            before, started = learner.steps, time.perf_counter()
+            before, started = self._spent(plan), time.perf_counter()
             learner.step((before - self.scheduled_from) / (plan.steps - self.scheduled_from))
             now = time.perf_counter()
             self.train_seconds += now - started
 
-            last = learner.steps >= plan.steps or self.converged
-            due = crossed(plan.eval_every, before, learner.steps)
-            if last or due or crossed(log_every, before, learner.steps):
+            after = self._spent(plan)
+            last, due = after >= plan.steps or self.converged, crossed(plan.eval_every, before, after)
+            if last or due or crossed(log_every, before, after):
                 row, shown = self._row(), now
                 # While no episode has ended, an evaluation would run to its cap.
                 affordable = not plan.thrifty or (TRAIN_SCORE in row and learner.steps >= self.paid_off_at)
@@ -179,14 +198,17 @@ class Trainer:
                 else:
                     log(row)
             elif now - shown > SECONDS_BETWEEN_REPORTS:
-                report(learner.steps, self._describe(self._row(), plan.unit), False)
+                tell(self._row(), False)
                 shown = now
 
             every = plan.checkpoint_every
-            if now > save_at if every is None else crossed(every, before, learner.steps):
+            if now > save_at if every is None else crossed(every, before, after):
                 self._save("running", folder)
                 saved = time.perf_counter()
                 save_at = saved + max(CHECKPOINT_SECONDS, (saved - now) / CHECKPOINT_SHARE)
+
+    def _spent(self, plan: Plan) -> float:
+        return plan.clock.spent() if plan.clock else self.learner.steps
 
     def _row(self) -> Row:
         steps, seconds = self.learner.steps, self.train_seconds
@@ -199,7 +221,8 @@ class Trainer:
         snapshot, steps = self.learner.snapshot(), self.learner.steps
         score = self._score(snapshot, plan)
         self.paid_off_at = steps + score.steps
-        if self.best is None or score.mean >= self.best["score"] or self.converged is not None:
+        better = self.best is None or score.mean >= self.best["score"] or self.converged is not None
+        if better and not plan.keeps_latest:
             self.best = {"snapshot": snapshot, "steps": steps, "score": score.mean, "conditions": plan.conditions}
         return score.metrics()
 
@@ -223,8 +246,8 @@ class Trainer:
         curves = {EVAL_SCORE: "evaluation", TRAIN_SCORE: "training, last 100 episodes"}
         draw_learning_curve(folder / runs.CURVE, plan.title, self.history, curves, plan.unit, "mean return")
 
-    def _describe(self, row: Row, unit: str) -> str:
+    def _describe(self, row: Row, plan: Plan) -> str:
         evaluated = next((past for past in reversed(self.history) if EVAL_SCORE in past), {})
         scores = {"train": row.get(TRAIN_SCORE), "eval": evaluated.get(EVAL_SCORE)}
         shown = [f"{name} {value:.5g}" for name, value in scores.items() if value is not None]
-        return "  ".join([*shown, f"{row['time/fps']:,.0f} {unit}/s"])
+        return "  ".join([*shown, plan.clock.remark() if plan.clock else f"{row['time/fps']:,.0f} {plan.unit}/s"])

@@ -25,3 +25,14 @@ def clip_norm(gradient: Array, limit: float) -> Array:
     """The gradient, shortened to `limit` if it is longer."""
     norm = (gradient * gradient).sum() ** 0.5
     return gradient * (limit / norm.clip(min=limit))
+
+
+def orthogonalised(matrix: Array) -> Array:
+    """The matrix with every singular value moved near to 1, by Newton-Schulz steps. The step of Muon (Jordan, 2024)."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    x = matrix / ((matrix * matrix).sum() ** 0.5 + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    return x

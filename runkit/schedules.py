@@ -17,6 +17,6 @@ def ramp(start: float, end: float, share: float, progress: float) -> float:
     return end if progress >= share else start + (end - start) * progress / share
 
 
-def crossed(every: int, before: int, after: int) -> bool:
+def crossed(every: int, before: float, after: float) -> bool:
     """Whether a count passed a multiple of `every`. 0: never."""
     return every > 0 and before // every != after // every

@@ -2,9 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
@@ -19,17 +18,16 @@ from agents.core.resolving import for_new_run, for_resumed_run, over_file
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
+from runkit.keeper import PLACES, Keeper, places_in
 from runkit.logs import Row
 from runkit.loop import Plan, Score, Trainer
 from runkit.settings import build
-from runkit.storage import State, read_state
+from runkit.storage import State
 
 if TYPE_CHECKING:
     from runkit.hardware import Hardware
 
 Config = TypeVar("Config", bound=AgentConfig)
-
-PLACES = ("config", "resume", "out")  # settings that say where things are, and are no part of the run itself
 
 
 class Agent(ABC, Generic[Config]):
@@ -56,17 +54,15 @@ class Agent(ABC, Generic[Config]):
         given = {name: value for name, value in settings.items() if name not in ("env", *PLACES)}
         self.own_encoder = None if isinstance(given.get("encoder", ""), str | Path) else given.pop("encoder")
         given |= {} if self.own_encoder is None else {"encoder": "own"}
-        resume, out = (Path(path).expanduser() if (path := settings.get(name)) else None for name in ("resume", "out"))
-        self.folder, self.steps = resume or out, 0
-        self.trainer, self._claims = Trainer(self), runs.Claims()
-        if resume and out and out.resolve() != resume.resolve():
-            raise UserError("A resumed run stays in its folder. Leave out --out, or copy the folder first.")
+        resume, self.folder = places_in(settings)
+        self.steps, self.trainer = 0, Trainer(self)
+        self.keeper = Keeper(self.name, self.trainer)
         if resume:
             self.task, self.config = for_resumed_run(type(self), resume, env, given)
         else:
             self.task, self.config = for_new_run(type(self), env, given)
-            if out:
-                runs.check_free(out)
+            if self.folder:
+                runs.check_free(self.folder)
         self._examiner = Examiner(self.task, self.config, eval_env, self.cheap_to_evaluate)
         self.envs = self.task.batch(self.config.num_envs, self.config.workers)
         self.build()
@@ -106,7 +102,7 @@ class Agent(ABC, Generic[Config]):
             if self.hardware:
                 stack.enter_context(self.hardware.active())
             if self.folder:
-                stack.enter_context(self._writing(self.folder))
+                stack.enter_context(self.keeper.writing(self.folder, self.config))
             show = None
             if self.config.render:
                 from agents.viewer.preview import preview
@@ -120,14 +116,7 @@ class Agent(ABC, Generic[Config]):
 
     def save(self, folder: str | Path) -> Path:
         """Write a whole run folder, which can be loaded, watched and resumed. Another run is never overwritten."""
-        folder = Path(folder).expanduser()
-        try:
-            with self._writing(folder):
-                self.trainer.export(self._plan(), folder)
-        except runs.FolderTaken as error:
-            spare = self.save(runs.unused_folder(folder.resolve()))
-            raise UserError(f"{error} So that it is not lost, this run was saved to {spare} instead.") from None
-        return folder
+        return self.keeper.save(Path(folder).expanduser(), self.config, self._plan())
 
     def predict(self, *args: Any, **kwargs: Any) -> tuple[np.ndarray, Any]:
         """The `predict` of the policy that `save` writes."""
@@ -178,15 +167,8 @@ class Agent(ABC, Generic[Config]):
                 self.restart()
 
     def _restore(self, folder: Path, given: dict[str, Any]) -> None:
-        if not (folder / runs.CHECKPOINT).exists():
-            raise UserError(f"{folder} has no {runs.CHECKPOINT}, so it can be watched and scored but not resumed.")
-        self._claims.adopt(folder)
-        state = read_state(folder / runs.CHECKPOINT)
-        try:
-            self.trainer.load_state_dict(state)
+        with self.keeper.restoring(folder):
             self.best.restore(self.trainer.kept())
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise UserError(f"{folder / runs.CHECKPOINT} does not fit the run's settings and task: {error!r}") from None
         new_budget = self.config.steps != runs.read_config(folder)["settings"].get("steps")
         if new_budget and self.config.steps < self.steps:
             raise UserError(f"The run has already taken {self.steps:,} steps. --steps is the total, so give more.")
@@ -197,14 +179,6 @@ class Agent(ABC, Generic[Config]):
         """A target that has been reached would end the longer run at once."""
         stop_at = None if self.trainer.reached(self.config.stop_at) else self.config.stop_at
         self.config = replace(self.config, steps=budget, stop_at=stop_at)
-
-    @contextmanager
-    def _writing(self, folder: Path) -> Iterator[None]:
-        with self._claims.writing(folder):
-            self.trainer.write_checkpoint(folder)  # first, so that every run with a config can be resumed
-            settings = {name: value for name, value in asdict(self.config).items() if name not in PLACES}
-            runs.write_config(folder, self.name, settings)
-            yield
 
     def _plan(self) -> Plan:
         config, examiner = self.config, self._examiner

@@ -30,13 +30,8 @@ def _train(agent_class: type[Agent]) -> None:
         twin = " (compiled twin)" * task.native
         print(f"{title_of(agent.name)} on {task.name}{twin}: {budget}{resumed}")
         print(f"Seed {config.seed}, {agent.hardware or '1 CPU thread'}, writing to {folder}", flush=True)
-        try:
+        with agent.keeper.advising("agents", agent.folder, agent.unit):
             agent.learn(verbose=True)
-        except (KeyboardInterrupt, SystemExit):
-            if agent.summary.get("status") == "interrupted":
-                print(f"Saved at {agent.steps:,} {agent.unit}.")
-            print(f"To go on: python -m agents.{agent.name} --resume {folder}")
-            raise
         _report(agent, folder)
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from agents.core.loading import load_task
 from envs.preprocessing import Preprocessing
 from envs.task import Task
-from runkit import runs
 from runkit.errors import UserError
+from runkit.keeper import changed, stored_settings
 from runkit.settings import build, read_settings
 
 if TYPE_CHECKING:
@@ -57,19 +57,10 @@ def for_resumed_run(
     agent: "type[Agent[Config]]", folder: Path, env: Any, given: dict[str, Any]
 ) -> "tuple[Task, Config]":
     """The run's own settings, with the changes that resuming allows."""
-    document = runs.read_config(folder)
-    if document["command"] != agent.name:
-        raise UserError(f"{folder} is a run of {document['command']}, not of {agent.name}.")
-    before, spelt_out = build(agent.config_class, document["settings"]), agent.config_class.resolve(given)
+    stored = stored_settings(folder, agent.name)
+    before, spelt_out = build(agent.config_class, stored), agent.config_class.resolve(given)
     given = {name: spelt_out[name] for name in given}
     task = load_task(folder, env, given.pop("env_kwargs", None), before.native)
     if before.env is not None:
         given |= {"env": task.entry, "env_kwargs": task.kwargs}
-    after = build(agent.config_class, document["settings"] | given | {"resume": folder})
-    for name in given:
-        if name not in CHANGEABLE and getattr(before, name) != getattr(after, name):
-            raise UserError(
-                f"A resumed run keeps its settings, and its {name} is {getattr(before, name)!r}. "
-                f"Only these may change: {', '.join(CHANGEABLE)}."
-            )
-    return task, after
+    return task, changed(agent.config_class, stored | {"resume": folder}, given, CHANGEABLE)

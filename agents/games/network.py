@@ -76,6 +76,11 @@ class BoardNetwork(nn.Module):
         return network.eval()
 
 
+def cross_entropy(logits: Tensor, legal: Tensor, target: Tensor) -> Tensor:
+    """-target . log p for each row, where p is a softmax over the legal moves alone."""
+    return -(target * logits.masked_fill(~legal, -1e9).log_softmax(-1)).sum(-1)
+
+
 class Inference:
     """An evaluator. It holds a copy of the network, in bfloat16 where that is quicker, which `update` renews."""
 
@@ -85,9 +90,8 @@ class Inference:
         self.boards, self.threads, self.on_cpu = Boards(game), threads, device.type == "cpu"
         self.batch = CPU_BATCH if self.on_cpu else batch
         dtype = torch.bfloat16 if precision.pays_on(device) else torch.float32
-        self.frozen: Any = _folded(network).to(device, dtype).requires_grad_(False)
-        if self.on_cpu:
-            self.frozen.to(memory_format=torch.channels_last)
+        frozen: Any = _folded(network).requires_grad_(False)
+        self.frozen = frozen.to(device, dtype, memory_format=torch.channels_last)
         example = np.zeros((self.batch, *game.shape), np.uint8)
         self._run = capture(self.frozen.forward, example, device=device, compiled=not self.on_cpu)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
+from numpy.lib.recfunctions import repack_fields
 
 from agents.search.playouts import Playouts
 from agents.search.simulation import Forest, Leaves, simulator, with_playouts
@@ -16,6 +17,7 @@ from envs.games.boards import Boards
 from envs.games.game import DRAW, ONGOING, Game, score
 from runkit.errors import UserError
 from runkit.jit import unlocked
+from runkit.storage import State
 
 # From states to logits by move, and each state's value to its mover, from -1 to 1.
 Evaluator = Callable[[ndarray], tuple[ndarray, ndarray]]
@@ -23,6 +25,7 @@ Evaluator = Callable[[ndarray], tuple[ndarray, ndarray]]
 MEMORY = 2**28  # bytes for all of a search's trees. Once one is full, its leaves are evaluated again, not expanded
 MOST_SIMULATIONS = 2**30
 PLAYOUTS_PER_ROUND = 256
+PACKED = repack_fields(NODE)  # as nodes are stored
 
 
 class Findings(NamedTuple):
@@ -31,6 +34,7 @@ class Findings(NamedTuple):
     move: ndarray  # the best
     value: ndarray  # of that move, and exact where the root is proven
     proven: ndarray
+    evaluated: ndarray  # whether the root got priors, which one that is forced or settled within two moves does not
     visits: ndarray  # by move, as are the rest
     values: ndarray  # NaN for a move that is untried or illegal
     priors: ndarray
@@ -38,11 +42,11 @@ class Findings(NamedTuple):
     worst_case: ndarray  # likewise
 
     def policy(self) -> ndarray:
-        """Visit shares among the moves that are not proven worse than another; equal shares where all is proven."""
-        floor = self.worst_case.max(1, keepdims=True)
-        worthy = (self.best_case >= floor) & (self.best_case == 1) | (self.worst_case == floor) & (floor >= 0)
-        worthy = np.where(self.proven[:, None], self.worst_case == floor, worthy)
-        weights = worthy * np.where(self.proven[:, None], 1.0, self.visits + 1e-3 * (self.priors + 1e-9))
+        """The share of visits, among the proven wins if there are any, or else the moves that are not proven lost."""
+        wins, hopes = self.worst_case == 1, self.best_case >= 0
+        worthy = np.where(hopes.any(1, keepdims=True), hopes, self.best_case == -1)
+        worthy = np.where(wins.any(1, keepdims=True), wins, worthy)
+        weights = worthy * (self.visits + 1e-3 * (self.priors + 1e-9))
         return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
@@ -135,11 +139,26 @@ class Search:
         """Of roots that have been searched, and whose games go on."""
         trees = self.all if trees is None else trees
         count, shape = len(trees), (len(trees), len(self.game.moves))
-        by_root = np.zeros(count, np.int64), np.zeros(count, np.float32), np.zeros(count, bool)
+        by_root = np.zeros(count, np.int64), np.zeros(count, np.float32), *np.zeros((2, count), bool)
         by_move = np.zeros(shape, np.int64), np.full(shape, np.nan, np.float32), np.zeros(shape, np.float32)
         found = Findings(*by_root, *by_move, np.full(shape, -2, np.int8), np.full(shape, -2, np.int8))
         _read_roots(self.forest, trees, found)
         return found
+
+    def state_dict(self) -> State:
+        forest = self.forest
+        nodes = np.concatenate([row[:used] for row, used in zip(forest.nodes, forest.used, strict=True)])
+        return {
+            name: array.copy()
+            for name, array in forest._replace(nodes=nodes.astype(PACKED).view(np.uint8))._asdict().items()
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        for name in Forest._fields[1:]:
+            getattr(self.forest, name)[...] = state[name]
+        trees = np.split(state["nodes"].view(PACKED), np.cumsum(self.forest.used)[:-1])
+        for row, nodes in zip(self.forest.nodes, trees, strict=True):
+            row[: len(nodes)] = nodes
 
     def _note_endings(self, trees: ndarray) -> None:
         winners = self.boards.winners(self.forest.states[trees])
@@ -167,25 +186,25 @@ def _read_roots(forest: Forest, trees: ndarray, found: Findings) -> None:
     """
     for i, tree in enumerate(trees):
         nodes = forest.nodes[tree]
-        root, highest, draw = nodes[0], (-2, 0, 0.0), -1
+        root, highest, draw = nodes[0], (-2.0, 0.0, 0.0), -1
         for child in nodes[root.first : root.first + root.children]:
-            move, rank = child.move, (0, np.int64(child.visits), np.float64(child.prior))
+            move, rank = child.move, (0.0, child.visits + 0.0, child.prior + 0.0)
             found.visits[i, move], found.priors[i, move] = child.visits, child.prior
             if child.winner == ONGOING:
                 found.worst_case[i, move], found.best_case[i, move] = -1, 1
                 if child.visits:
                     found.values[i, move] = sign_of(root.mover) * child.total / child.visits
             else:
-                result = int(score(child.winner, root.mover))
+                result = score(child.winner, root.mover)
                 found.values[i, move] = found.worst_case[i, move] = found.best_case[i, move] = result
                 if child.winner == DRAW:
                     draw = move
                 else:
-                    rank = (result, -result * child.depth, np.float64(child.visits))
+                    rank = (result, -result * child.depth, child.visits + 0.0)
             if rank > highest:
                 highest, found.move[i] = rank, move
         if draw >= 0 and found.values[i, found.move[i]] < 0:
             found.move[i] = draw
         value = found.values[i, found.move[i]]
         found.value[i] = sign_of(root.mover) * root.total / max(root.visits, 1) if math.isnan(value) else value
-        found.proven[i] = root.winner != ONGOING
+        found.proven[i], found.evaluated[i] = root.winner != ONGOING, root.has_priors

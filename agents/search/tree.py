@@ -27,6 +27,7 @@ NODE = np.dtype(
         ("winner", np.int8),  # with best play, once that is proven; until then ONGOING
         ("mover", np.int8),
         ("needs_priors", np.bool_),
+        ("has_priors", np.bool_),
     ],
     align=True,
 )
@@ -66,7 +67,8 @@ def sign_of(player: int) -> int:
 def clear(nodes: ndarray, at: int, parent: int, move: int) -> None:
     node = nodes[at]
     node.total = node.visits = node.prior = node.first = node.children = node.waiting = node.depth = node.mover = 0
-    node.parent, node.move, node.winner, node.needs_priors = parent, move, ONGOING, False
+    node.parent, node.move, node.winner = parent, move, ONGOING
+    node.needs_priors = node.has_priors = False
 
 
 @inlined
@@ -111,7 +113,7 @@ def set_priors(nodes: ndarray, at: int, logits: ndarray) -> None:
         total += child.prior
     for child in children:
         child.prior /= total
-    node.needs_priors = False
+    node.needs_priors, node.has_priors = False, True
 
 
 @inlined

@@ -145,4 +145,4 @@ def patterns(state: ndarray, move: int) -> tuple[int, int, int]:
         distance = min((row - last_row) ** 2 + (column - last_column) ** 2, 6)
         distance -= distance > 3  # no two points are the root of 3 apart
     tactics = ((min(captured, 2) * 3 + min(rescued, 2)) * 3 + risked) * 2 + (1 <= distance <= 2)
-    return np.int64(SHAPES[shape]), TACTICS + tactics, DISTANCES + distance
+    return SHAPES[shape] + 0, TACTICS + tactics, DISTANCES + distance
