@@ -4,7 +4,7 @@ import gc
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -12,14 +12,20 @@ if TYPE_CHECKING:
     from agents.core.acting import BasePolicy
 
 
-def load(run: str | Path, encoder: "Module | None" = None) -> "BasePolicy":
+def load(run: str | Path, encoder: "Module | None" = None) -> "BasePolicy | Any":
     """The policy of a run folder, on the CPU. Nothing that the run names is imported or executed.
 
     If it was trained with an `encoder` of your own, pass a new one of the same build. A copy of it gets the weights.
+    A run of alphazero or alphago gives a `Model`. To a type checker, only `agents.games.model.load_model` says so.
     """
-    from agents.core.loading import load_policy
+    from agents.core.loading import load_policy, plays_board_game
 
-    return load_policy(Path(run).expanduser(), encoder)
+    folder = Path(run).expanduser()
+    if encoder is None and plays_board_game(folder):
+        from agents.games.model import load_model
+
+        return load_model(folder)
+    return load_policy(folder, encoder)
 
 
 def _check_not_shadowed() -> None:

@@ -15,7 +15,7 @@ import tyro
 
 from agents.core.acting import BasePolicy
 from agents.core.agent import Agent
-from agents.core.loading import load_policy, load_task
+from agents.core.loading import load_policy, load_task, plays_board_game
 from envs.preprocessing import Preprocessing
 from envs.spaces import Part, space_to_json
 from runkit import cli, runs
@@ -143,6 +143,11 @@ def _check_free(file: Path, overwrite: bool) -> None:
 
 def _open(source: Any, encoder: "Module | None") -> tuple[BasePolicy, str]:
     """The policy, and what was done to its observations before it saw them."""
+    if isinstance(source, Path) and plays_board_game(source):
+        raise UserError(
+            f"{source} holds a board-game player, which needs its search and so does not export. "
+            "Other programs can use it through agents.gtp or agents.analyse."
+        )
     if isinstance(source, Path):
         preprocessing = Preprocessing.stored_in(runs.read_config(source)["settings"])
         return load_policy(source, encoder), preprocessing.describe() or NONE

@@ -17,10 +17,15 @@ POLICIES = {
     "q_network": "agents.core.q_policy:QPolicy",
     "table": "agents.tabular.policy:TablePolicy",
 }
+BOARD_GAME_COMMANDS = ("alphazero", "alphago")  # their runs hold a `Model`, and neither a policy nor a task
+
+
+def plays_board_game(folder: Path) -> bool:
+    return runs.read_config(folder)["command"] in BOARD_GAME_COMMANDS
 
 
 def load_policy(folder: Path, own_encoder: Any = None) -> BasePolicy:
-    runs.read_config(folder)
+    _refuse_board_game(folder)
     snapshot = read_state(folder / runs.POLICY)
     try:
         kind = pkgutil.resolve_name(POLICIES[snapshot.get("kind", "actor_critic")])
@@ -37,6 +42,7 @@ def load_task(folder: Path, source: Any = None, kwargs: dict[str, Any] | None = 
 
     Either way, its observations are preprocessed as the run's were.
     """
+    _refuse_board_game(folder)
     settings = runs.read_config(folder)["settings"]
     stored, stored_kwargs = settings.get("env"), settings.get("env_kwargs")
     preprocessing = Preprocessing.stored_in(settings)
@@ -51,3 +57,11 @@ def load_task(folder: Path, source: Any = None, kwargs: dict[str, Any] | None = 
     return Task(
         stored, kwargs, native=native, preprocessing=preprocessing, stored_in=folder if source is None else None
     )
+
+
+def _refuse_board_game(folder: Path) -> None:
+    if plays_board_game(folder):
+        raise UserError(
+            f"{folder} holds a board-game player, not a policy for an environment. "
+            f"Score it with python -m agents.arena {folder} random, or use agents.play or agents.watch."
+        )

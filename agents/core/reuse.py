@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.core.encoders import AUTO, FLAT, OWN
-from agents.core.loading import load_policy
+from agents.core.loading import load_policy, plays_board_game
 from agents.core.neural import NeuralPolicy
 from envs.preprocessing import Preprocessing
 from runkit import runs
@@ -58,6 +58,11 @@ def copy_encoder(folder: Path, policy: NeuralPolicy) -> None:
 
 
 def _trained(folder: Path) -> NeuralPolicy:
+    if plays_board_game(folder):
+        raise UserError(
+            f"{folder} holds a board-game player, whose network is no encoder for an environment. "
+            "It is for agents.play, agents.arena and agents.watch."
+        )
     policy = load_policy(folder)
     if not isinstance(policy, NeuralPolicy):
         raise UserError(f"{folder} holds a table, which has no encoder.")

@@ -24,10 +24,15 @@ class RunFlags:
     env_kwargs: dict[str, Any] = field(default_factory=dict)  # Arguments to change or add: '{"g": 9.81}'.
 
 
-def open_run(flags: RunFlags, native: bool = False) -> tuple[Path, BasePolicy, Task]:
+def find_run(flags: RunFlags) -> Path:
     folder = runs.latest_run() if flags.run is None else Path(flags.run).expanduser()
     if flags.run is None:
         print(f"Using the latest run, {folder}", file=sys.stderr)
+    return folder
+
+
+def open_run(flags: RunFlags, native: bool = False) -> tuple[Path, BasePolicy, Task]:
+    folder = find_run(flags)
     settings = runs.read_config(folder)["settings"]
     stored = settings.get("env_kwargs") if flags.env in (None, settings.get("env")) else None
     task = load_task(folder, flags.env, (stored if isinstance(stored, dict) else {}) | flags.env_kwargs, native)

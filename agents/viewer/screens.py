@@ -1,21 +1,41 @@
-"""Where an episode goes: to a window in real time, or to a clip as fast as it can be drawn."""
+"""Where an episode goes: to a window in real time, to a clip as fast as it can be drawn, or to a picture."""
 
+import io
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from agents.viewer.episodes import Moment
-from agents.viewer.frame import GAP, SIZE, Composer
+from agents.viewer.frame import GAP
 from runkit.canvas import AMBER, BACKGROUND, MUTED, TRACK, Canvas
 from runkit.clips import Clip
+from runkit.storage import write_atomically
+
+if TYPE_CHECKING:
+    from pygame import Rect
 
 SLOWEST, FASTEST = 1 / 16, 16
 FOOTER, REFRESH_SECONDS = 32, 1 / 75
 HELP = {"Space": "pause", "→": "step", "↑ ↓": "speed", "N": "next episode", "Q": "close"}
+
+
+class Timed(Protocol):
+    @property
+    def seconds(self) -> float: ...
+
+
+Moment = TypeVar("Moment", bound=Timed)  # of an episode, or of a board game
+
+
+class Composer(Protocol):
+    title: str
+
+    def compose(self, moment: Any, caption: str, /) -> Image.Image: ...
 
 
 class Recording:
@@ -32,8 +52,23 @@ class Recording:
                 break
         return moment
 
-    def _draw(self, moment: Moment, caption: str) -> np.ndarray:
+    def _draw(self, moment: Timed, caption: str) -> np.ndarray:
         return np.asarray(self.composer.compose(moment, caption))
+
+
+class Still:
+    """A PNG of the last moment."""
+
+    closed = False
+
+    def __init__(self, composer: Composer, path: Path) -> None:
+        self.composer, self.path = composer, path
+
+    def play(self, moments: Iterable[Moment], caption: str) -> Moment:
+        last, file = deque(moments, maxlen=1)[0], io.BytesIO()
+        self.composer.compose(last, caption).save(file, "PNG", optimize=True)
+        write_atomically(self.path, file.getvalue())
+        return last
 
 
 class Window:
@@ -59,7 +94,7 @@ class Window:
         self.closed = True
         self._pygame.display.quit()
 
-    def _hold(self, moment: Moment, caption: str, should_stop: Callable[[], bool]) -> bool:
+    def _hold(self, moment: Timed, caption: str, should_stop: Callable[[], bool]) -> bool:
         """Show a moment until it is time for the next. False: leave the episode."""
         pygame, began = self._pygame, max(self._due, time.monotonic() - 0.1)  # catch up after a hitch, but not far
         drawn = False
@@ -92,23 +127,15 @@ class Window:
                 drawn = False
         return False
 
-    def _draw(self, moment: Moment, caption: str) -> None:
-        pygame, image = self._pygame, Image.new("RGB", (SIZE[0], SIZE[1] + FOOTER), BACKGROUND)
-        image.paste(self.composer.compose(moment, caption))
-        self._footer(Canvas(image), SIZE[1] + FOOTER // 2 - 5)
-        if pygame.display.get_surface() is None:
-            pygame.display.init()
-            pygame.display.set_mode(image.size, pygame.RESIZABLE)
-            pygame.key.set_repeat(400, 60)
-        if pygame.display.get_caption()[:1] != (title := f"Palaestra: {self.composer.title}",):
-            pygame.display.set_caption(title)  # some environments set their own as they draw
-        screen, picture = pygame.display.get_surface(), pygame.image.frombytes(image.tobytes(), image.size, "RGB")
-        place = picture.get_rect().fit(screen.get_rect())
-        if screen.get_size() != image.size:
-            screen.fill(BACKGROUND)
-            picture = pygame.transform.smoothscale(picture, place.size)
-        screen.blit(picture, place)
-        pygame.display.flip()
+    def _draw(self, moment: Timed, caption: str) -> None:
+        frame = self.composer.compose(moment, caption)
+        image = Image.new("RGB", (frame.width, frame.height + FOOTER), BACKGROUND)
+        image.paste(frame)
+        self._footer(Canvas(image), frame.height + FOOTER // 2 - 5)
+        opening = self._pygame.display.get_surface() is None
+        display(image, self.composer.title)
+        if opening:
+            self._pygame.key.set_repeat(400, 60)
 
     def _footer(self, canvas: Canvas, y: int) -> None:
         x = GAP
@@ -117,6 +144,26 @@ class Window:
             canvas.box(x, y - 10, width, 20, TRACK, 4)
             canvas.text(x + 7, y, key, size=12)
             x += width + canvas.text(x + width + 7, y, meaning, MUTED, 12) + 27
-        width = canvas.text(SIZE[0] - GAP - 2, y, f"speed {self.speed:g}\N{MULTIPLICATION SIGN}", MUTED, right=True)
+        width = canvas.text(
+            canvas.image.width - GAP - 2, y, f"speed {self.speed:g}\N{MULTIPLICATION SIGN}", MUTED, right=True
+        )
         if self.paused:
-            canvas.text(SIZE[0] - GAP - width - 18, y, "paused", AMBER, bold=True, right=True)
+            canvas.text(canvas.image.width - GAP - width - 18, y, "paused", AMBER, bold=True, right=True)
+
+
+def display(image: Image.Image, title: str) -> "Rect":
+    """Fit a picture to the window, which opens if need be. Returns where in the window it went."""
+    import pygame
+
+    pygame.display.init()
+    screen = pygame.display.get_surface() or pygame.display.set_mode(image.size, pygame.RESIZABLE)
+    if pygame.display.get_caption()[:1] != (title := f"Palaestra: {title}",):
+        pygame.display.set_caption(title)  # some environments set their own as they draw
+    picture = pygame.image.frombytes(image.tobytes(), image.size, "RGB")
+    place = picture.get_rect().fit(screen.get_rect())
+    if screen.get_size() != image.size:
+        screen.fill(BACKGROUND)
+        picture = pygame.transform.smoothscale(picture, place.size)
+    screen.blit(picture, place)
+    pygame.display.flip()
+    return place

@@ -85,7 +85,7 @@ def wood(size: int) -> Image.Image:
     for across, down, strength in ((9, 2, 0.016), (70, 3, 0.016), (260, 6, 0.014)):
         noise = Image.fromarray(rng.standard_normal((down, across), np.float32))
         light += strength * np.asarray(noise.resize((size, size), Image.Resampling.BICUBIC))
-    y, x = np.ogrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
     light -= 0.025 * (x**2 + y**2) + 0.015 * (x + y)
     return _sprite(_rgb("#e6b96e") * (1 + light[..., None] * (0.8, 1.1, 1.7)), np.ones((size, size)))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from envs.games.game import Game
-from envs.games.outcome import territory, winning_lines
+from envs.games.outcome import Cell, territory, winning_lines
 from envs.games.places import edge_labels, last_cell, moves_on_board
 from envs.games.position import Position
 
@@ -24,7 +24,7 @@ def board_text(position: Position) -> str:
             signs.flat[move] = game.moves[move]
     for player, symbol in enumerate(symbols(game)):
         signs[cells == player], signs[owners == player] = symbol, symbol.lower()
-    marked = {cell for line in winning_lines(position) for cell in line} or {last_cell(position)}
+    marked: list[Cell | None] = [cell for line in winning_lines(position) for cell in line] or [last_cell(position)]
     named = column_labels or game.moves[: moves_on_board(game)]
     width, margin = max(map(len, named), default=1) + 2, max(map(len, row_labels), default=0)
     lines = []
