@@ -28,6 +28,8 @@ def _train(learner_class: type[GameLearner]) -> None:
     resumed = f", resumed after {learner.seconds / 60:.1f} minutes" * (learner.iteration > 0)
     print(f"{learner.title} on {game.name}: {budget}{resumed}")
     print(f"Seed {config.seed}, {learner.hardware}, writing to {folder}", flush=True)
+    if learner.greeting():
+        print(learner.greeting(), flush=True)
     with learner.keeper.advising("agents", learner.folder, "positions"):
         learner.learn(verbose=True)
 

@@ -77,6 +77,7 @@ class GameLearner(ABC, Generic[Config]):
         self.trainer = Trainer(self)
         self.keeper = Keeper(self.name, self.trainer)
         self.figures: Row = {}
+        self._started: float | None = None  # the iteration under way
 
         config = self.config
         with seeded(0):
@@ -89,11 +90,15 @@ class GameLearner(ABC, Generic[Config]):
         self.build()
         if resume:
             with self.keeper.restoring(resume):
-                pass
+                self.config = replace(self.config, resume=str(resume))
+        self.prepare(given)
 
     @abstractmethod
     def build(self) -> None:
         """Make `model` and the algorithm's own parts."""
+
+    def prepare(self, given: dict[str, Any]) -> None:
+        """Fetch what the run still needs from outside, so that a mistake shows before it starts."""
 
     @abstractmethod
     def iterate(self, rng: np.random.Generator) -> None:
@@ -102,6 +107,10 @@ class GameLearner(ABC, Generic[Config]):
     @abstractmethod
     def remark(self) -> str:
         """For the progress line."""
+
+    def greeting(self) -> str:
+        """What the command says before it starts."""
+        return ""
 
     def learn(self, minutes: float | None = None, *, verbose: bool = False) -> Self:
         """Train to the end of the budget, or for so many more minutes. With `out` set, the run is saved as it goes."""
@@ -134,8 +143,13 @@ class GameLearner(ABC, Generic[Config]):
         """In iterations or seconds, as is `spent`."""
         return self.config.iterations or math.ceil(round(60 * self.config.minutes, 6))
 
+    def used(self) -> float:
+        """Of the budget, up to this moment. The iteration under way counts."""
+        running = 0.0 if self._started is None else time.perf_counter() - self._started
+        return self.iteration if self.config.iterations else self.seconds + running
+
     def spent(self) -> float:
-        return self.iteration if self.config.iterations else self.seconds
+        return self.used()
 
     def new_network(self, name: str) -> tuple[BoardNetwork, MuonDescent]:
         with seeded(derive_seed(self.config.seed, name)):
@@ -162,10 +176,11 @@ class GameLearner(ABC, Generic[Config]):
         return self.config.lr * max(min(rise, 1.0, 1.5 * (1 - progress)), 0.01)
 
     def step(self, progress: float) -> None:
-        started = time.perf_counter()
-        self.iterate(np.random.default_rng(derive_seed(self.config.seed, "iteration", self.iteration)))
-        self.iteration += 1
-        self.seconds += time.perf_counter() - started
+        self.iteration, self._started = self.iteration + 1, time.perf_counter()
+        try:
+            self.iterate(np.random.default_rng(derive_seed(self.config.seed, "iteration", self.iteration)))
+        finally:
+            self.seconds, self._started = self.seconds + time.perf_counter() - self._started, None
 
     def metrics(self) -> Row:
         return self.figures

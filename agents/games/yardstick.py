@@ -1,6 +1,6 @@
 """A quick measure of a player while it trains: a few games against plain search, with small budgets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ OPENING_MOVES = 2
 @dataclass(frozen=True)
 class Standing:
     results: ndarray  # 1, 0 or -1 for each game
+    more: dict[str, Any] = field(default_factory=dict)  # for the summary
     steps = 0
 
     @property
@@ -36,7 +37,7 @@ class Standing:
 
     def summary(self) -> dict[str, Any]:
         counts = {"eval_episodes": len(self.results), "eval_record": self.record}
-        return {"eval_mean": self.mean, "eval_std": float(self.results.std())} | counts
+        return {"eval_mean": self.mean, "eval_std": float(self.results.std())} | counts | self.more
 
     @property
     def record(self) -> dict[str, int]:

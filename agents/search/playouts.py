@@ -26,7 +26,7 @@ class Playouts:
             choose, odds = _ignoring_policy(random_move_of(game)), np.zeros(0)
         else:
             choose, odds = _pattern_kernels(game).choose, np.exp(weights, dtype=np.float64)
-        self.policy = Policy(odds, np.zeros(len(game.moves)), game.longest)
+        self.policy = Policy(odds, np.zeros(len(game.moves)), game.last_resort, game.longest)
         self.play_out, self._evaluate = _playout_kernels(game.mover, game.play, game.winner, choose)
 
     def __call__(self, states: ndarray) -> tuple[ndarray, ndarray]:
@@ -38,6 +38,7 @@ class Playouts:
 class Policy(NamedTuple):
     odds: ndarray  # by pattern: e to the power of its weight
     running: ndarray  # room for a sum over moves
+    last_resort: int
     longest: int
 
 
@@ -102,7 +103,7 @@ def _compile_patterns(is_legal: Any, is_sensible: Any, patterns: Any) -> _Patter
     def choose(state: ndarray, rng: ndarray, policy: Policy) -> int:
         total = 0.0
         for move in range(len(policy.running)):
-            if is_legal(state, move) and is_sensible(state, move):
+            if move != policy.last_resort and is_legal(state, move) and is_sensible(state, move):
                 odds = 1.0
                 for pattern in patterns(state, move):
                     odds *= policy.odds[pattern]
@@ -112,7 +113,9 @@ def _compile_patterns(is_legal: Any, is_sensible: Any, patterns: Any) -> _Patter
         for move in range(len(policy.running)):
             if policy.running[move] > drawn:
                 return move
-        raise ValueError("The game goes on, but no move is both legal and sensible.")
+        if policy.last_resort < 0:
+            raise ValueError("The game goes on, but no move is both legal and sensible.")
+        return policy.last_resort
 
     @unlocked
     def count(state: ndarray, options: int) -> int:

@@ -49,12 +49,16 @@ class Boards:
         return moves
 
     def openings(self, lengths: ndarray, rng: np.random.Generator) -> ndarray:
-        """The states after so many random moves, leaving out any that would end the game."""
-        states = self.starts(len(lengths))
+        """The states after so many random moves."""
+        return self.onward(self.starts(len(lengths)), lengths, lambda states: self.random_moves(states, rng))
+
+    def onward(self, states: ndarray, lengths: ndarray, choose: Callable[[ndarray], ndarray]) -> ndarray:
+        """Each state after so many moves, leaving out any that would end the game."""
+        states = states.copy()
         for made in range(lengths.max(initial=0)):
             rows = np.flatnonzero(lengths > made)
             after = states[rows]
-            self.play(after, self.random_moves(after, rng))
+            self.play(after, choose(after))
             going = self.winners(after) == ONGOING
             states[rows[going]] = after[going]
         return states

@@ -36,6 +36,7 @@ class Game:
     komi: float | None = None  # Go's
     is_sensible: Callable[[ndarray, int], bool] | None = None  # of a legal move: False keeps it from sampled games
     random_move: Callable[[ndarray, ndarray], int] | None = None  # (state, rng): a playout's next move
+    last_resort: int = -1  # a move, such as a pass, that the playout policy makes only when no other is sensible
     patterns: Callable[[ndarray, int], tuple[int, ...]] | None = None  # a move's features, for the playout policy
     pattern_count: int = 0  # which are numbers below this
 

@@ -31,6 +31,7 @@ def make_go(size: int, komi: float) -> Game:
         komi=float(komi),
         is_sensible=go_features.is_sensible,
         random_move=go_features.random_move,
+        last_resort=size**2,
         patterns=go_features.patterns,
         pattern_count=go_features.PATTERN_COUNT,
     )
