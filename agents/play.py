@@ -15,7 +15,7 @@ from envs.display import has_display, quiet_pygame
 from envs.games.game import FIRST, SECOND, Game
 from runkit import cli
 from runkit.errors import UserError
-from runkit.settings import Count, Natural, Positive
+from runkit.settings import Count, Finite, Natural, Positive
 
 USUAL_LEVEL = 3
 
@@ -28,7 +28,7 @@ class Config:
     simulations: Count | None = None  # For each of the computer's moves, in place of a level.
     seconds: Positive | None = None  # Likewise. With both, whichever ends first.
     side: str = "first"  # Yours: first, second, or a player's name, such as white.
-    komi: float | None = None  # Points that White is given in Go. Default: the run's, or the game's.
+    komi: Finite | None = None  # Points that White is given in Go. Default: the run's, or the game's.
     seed: Natural | None = None  # Fixes the computer's choices. Default: new ones each time.
     hints: bool = False  # Open the window with the search's visits and win probabilities showing.
     text: bool = False  # Play in the terminal, even where there is a display.

@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from tyro.conf import Positional, arg
 
-from agents.core.catalogue import title_of
+from agents.core.catalogue import BOARD_GAME_LEARNERS, title_of
 from agents.study import curves
 from agents.study.counterparts import PLANNER
 from agents.study.records import Record, find, labelled, split
@@ -28,6 +28,7 @@ from runkit.loop import EVAL_SCORE, TRAIN_SCORE
 FORMATS = (".png", ".svg", ".pdf")
 SECONDS = "time/train_seconds"
 RETURNS = {EVAL_SCORE: "mean return in evaluation", TRAIN_SCORE: "mean return in training"}
+RESULTS = {EVAL_SCORE: "mean result against plain search"}  # in a board game
 MOST_PANELS, MOST_LINES = 36, 40  # each line then still has a look of its own
 DASHES = ("-", "--", ":", "-.")
 
@@ -100,7 +101,9 @@ def _draw_panel(axes: Axes, task: str, metric: str, lines: Lines, looks: list[st
         drawn.append(curves.draw_band(axes, seeds, config.x, median_and_quartiles, curves.PALETTE[colour], **look))
     ends = [getattr(seed, config.x)[-1] for seeds in lines.values() for seed in seeds]
     planners = [label.startswith(title_of(PLANNER)) for label in lines]
-    curves.label_axes(axes, config.x, RETURNS.get(metric, metric), 0 < 30 * min(ends) < max(ends), planners)
+    board_game = all(label.split()[0] in BOARD_GAME_LEARNERS.values() for label in lines)
+    names, steps = (RESULTS, "positions") if board_game else (RETURNS, curves.STEPS)
+    curves.label_axes(axes, config.x, names.get(metric, metric), 0 < 30 * min(ends) < max(ends), planners, steps)
     if config.log:
         axes.set_yscale("log")
     else:

@@ -23,6 +23,7 @@ AGENTS = {
     "trpo": Entry("TRPO", "TRPO"),
     "ppo": Entry("PPO", "PPO"),
 }
+BOARD_GAME_LEARNERS = {"alphago": "AlphaGo", "alphazero": "AlphaZero"}  # their runs have a game, and no environment
 
 
 def agent_class(name: str) -> "type[Agent]":
@@ -31,4 +32,4 @@ def agent_class(name: str) -> "type[Agent]":
 
 def title_of(name: str) -> str:
     """An agent of the user's own goes by its name."""
-    return AGENTS[name].title if name in AGENTS else name.upper()
+    return AGENTS[name].title if name in AGENTS else BOARD_GAME_LEARNERS.get(name, name.upper())

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.core.acting import BasePolicy
+from agents.core.catalogue import BOARD_GAME_LEARNERS
 from envs.preprocessing import Preprocessing
 from envs.task import Task
 from runkit import runs
@@ -17,11 +18,10 @@ POLICIES = {
     "q_network": "agents.core.q_policy:QPolicy",
     "table": "agents.tabular.policy:TablePolicy",
 }
-BOARD_GAME_COMMANDS = ("alphazero", "alphago")  # their runs hold a `Model`, and neither a policy nor a task
 
 
 def plays_board_game(folder: Path) -> bool:
-    return runs.read_config(folder)["command"] in BOARD_GAME_COMMANDS
+    return runs.read_config(folder)["command"] in BOARD_GAME_LEARNERS
 
 
 def load_policy(folder: Path, own_encoder: Any = None) -> BasePolicy:

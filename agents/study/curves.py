@@ -16,6 +16,7 @@ Unit = Literal["steps", "seconds"]
 Summarise = Callable[[np.ndarray], Sequence[Any]]  # from [points, seeds] to the middle, the low and the high
 
 PALETTE = (BLUE, ORANGE, "#2a9455", "#c63d4f", "#8260b8", "#1ba3b5", "#8c6239", "#d668b0", "#8f9a1f", "#3d4450")
+STEPS = "environment steps"
 QUIET = "#555b63"
 SLACK = 0.035  # of the steps: iterations vary in length, so runs on one budget end about this far apart
 
@@ -69,9 +70,11 @@ def draw_levels(axes: Axes, threshold: float | None, optimum: float | None) -> l
     ]
 
 
-def label_axes(axes: Axes, unit: Unit, ylabel: str, logarithmic: bool, planners: Collection[bool] = ()) -> None:
+def label_axes(
+    axes: Axes, unit: Unit, ylabel: str, logarithmic: bool, planners: Collection[bool] = (), steps: str = STEPS
+) -> None:
     """`planners` says of each line whether its steps are sweeps over the states."""
-    xlabel = "environment steps" if unit == "steps" else "seconds of training"
+    xlabel = steps if unit == "steps" else "seconds of training"
     if unit == "steps" and any(planners):
         xlabel = "sweeps" if all(planners) else f"{xlabel}, or a planner's sweeps"
     style(axes, f"{xlabel} (logarithmic)" if logarithmic else xlabel, ylabel)

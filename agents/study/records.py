@@ -21,7 +21,7 @@ T = TypeVar("T")
 # Settings that leave what is learned as it is.
 INCIDENTAL = (
     *("seed", "env", "env_kwargs", "stop_at", "eval_every", "eval_episodes", "eval_max_steps"),
-    *("checkpoint_every", "render"),
+    *("checkpoint_every", "render", "game", "eval_games"),
 )
 MACHINE = (
     "device",
@@ -118,7 +118,7 @@ def _read(folder: Path) -> Record:
     else:
         document = runs.read_config(folder)
         algorithm, settings = title_of(document["command"]), document["settings"]
-    task = str(settings.get("env") or "an unnamed task").rpartition(":")[2]
+    task = str(settings.get("env") or settings.get("game") or "an unnamed task").rpartition(":")[2]
     task = matchup.name if matchup else task
     if kwargs := settings.get("env_kwargs"):
         if isinstance(kwargs, dict) and isinstance(rows := kwargs.get("map"), list):  # too long to show
