@@ -40,9 +40,8 @@ class Config(RunFlags):
     max_steps: Count | None = None  # Cut episodes here. Default: the task's limit, or 10,000, or a minute of a clip.
     speed: Annotated[float, Meta(ge=SLOWEST, le=FASTEST)] = 1.0  # Times the environment's own frame rate.
     heat_map: bool = True  # Show a grid task's values and policy, in place of the environment's own picture.
-    game: str | None = (
-        None  # A board game: alone, for its trained player; with a run or record, your own game's module.
-    )
+    # A board game. Alone: its trained player. With a run or a record: the module of your own game.
+    game: str | None = None
     simulations: Count | None = None  # For each move of a board game. Default: 800.
 
 

@@ -33,6 +33,8 @@ def play_in_terminal(duel: Duel) -> None:
             print(f"\n{board_text(shown)}\n")
             if shown.over:
                 print(f"{duel.verdict()} {duel.advice()}".strip())
+            elif duel.game.layout == "other":
+                print(f"You can play {_legal_moves(duel)}.")
         print(_prompt(duel), end="", flush=True)
         line = sys.stdin.readline()
         if not line or not sys.stdin.isatty():
@@ -45,8 +47,7 @@ def _prompt(duel: Duel) -> str:
     if duel.position.over:
         return "new, undo or quit> "
     name, symbol = duel.game.players[duel.person], symbols(duel.game)[duel.person]
-    offered = f" [{_legal_moves(duel)}]" * (duel.game.layout == "other")
-    return f"{name}{f' ({symbol})' * (symbol != name)} to move{offered}> "
+    return f"{name}{f' ({symbol})' * (symbol != name)} to move> "
 
 
 def _obey(duel: Duel, line: str) -> bool:

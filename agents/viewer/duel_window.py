@@ -13,7 +13,7 @@ from agents.games.duel import Duel
 from agents.viewer.game_frame import BOARD, BOTTOM, GAP, HEADER, PANEL_WIDTH, PANEL_X, SIZE, GameComposer, Scene
 from agents.viewer.screens import display
 from envs.games.game import DRAW
-from envs.games.outcome import result_text
+from envs.games.outcome import is_go, result_text
 from envs.games.places import moves_on_board
 from runkit.canvas import BACKGROUND, BLUE, CARD, DIM_BLUE, FAINT, MUTED, TEXT, TRACK, Canvas
 
@@ -164,7 +164,8 @@ class DuelWindow:
         elif duel.computers_turn:
             status = "Thinking…"
         elif position.moves and position.moves[-1] in self._named and duel.history[-2].mover != duel.person:
-            status = f"Your move, after its {duel.game.moves[position.moves[-1]]}"
+            status = "The computer passed" if is_go(duel.game) else "Your move"
+            note = note or f"The computer played {duel.game.moves[position.moves[-1]]}."
         else:
             status, note = "Your move", note or CLICK[duel.game.layout]
         names = (computer, "You") if duel.person else ("You", computer)

@@ -105,25 +105,26 @@ class GameComposer:
 
     def _chances(self, canvas: Canvas, position: Position, analysis: Analysis) -> None:
         first = chance(analysis.value * score(position.mover, FIRST))
-        y, width, colours = SEARCH_TOP + 40, RIGHT - LEFT - 88, [sprites.colour_of(look) for look in self.diagram.looks]
+        y, width, colours = SEARCH_TOP + 40, RIGHT - LEFT - 96, [sprites.colour_of(look) for look in self.diagram.looks]
         canvas.text(LEFT, SEARCH_TOP + 18, "WIN PROBABILITY", MUTED, 11)
         canvas.text(RIGHT, SEARCH_TOP + 18, "PROVEN" if analysis.proven else "", AMBER, 11, right=True)
-        canvas.box(LEFT + 43, y - 8, width + 2, 16, FAINT, 2)
-        canvas.box(LEFT + 44, y - 7, width, 14, colours[SECOND], 0)
-        canvas.box(LEFT + 44, y - 7, width * first, 14, colours[FIRST], 0)
+        canvas.box(LEFT + 47, y - 8, width + 2, 16, FAINT, 2)
+        canvas.box(LEFT + 48, y - 7, width, 14, colours[SECOND], 0)
+        canvas.box(LEFT + 48, y - 7, width * first, 14, colours[FIRST], 0)
         canvas.text(LEFT, y, f"{first:.0%}", bold=True)
         canvas.text(RIGHT, y, f"{1 - first:.0%}", bold=True, right=True)
 
     def _candidates(self, canvas: Canvas, found: list[Opinion]) -> None:
         y, most = SEARCH_TOP + 68, max((opinion.visits for opinion in found), default=0)
+        named = min(max(8 * max(map(len, self.game.moves)), 48), 150)  # the names' width, and the bars have the rest
         canvas.text(LEFT, y, "MOVE", MUTED, 11)
         canvas.text(RIGHT - 48, y, "VISITS", MUTED, 11, right=True)
         canvas.text(RIGHT, y, "WIN", MUTED, 11, right=True)
         for row, (move, visits, odds) in enumerate(found[: (self._bottom - y - 14) // ROW]):
             y += ROW
-            canvas.text(LEFT, y, self.game.moves[move], MUTED if row else TEXT, room=70)
-            canvas.box(LEFT + 74, y - 6, 100, 12, TRACK)
-            canvas.box(LEFT + 74, y - 6, 100 * visits / max(most, 1), 12, DIM_BLUE if row else BLUE)
+            canvas.text(LEFT, y, self.game.moves[move], MUTED if row else TEXT, room=named - 4)
+            canvas.box(LEFT + named, y - 6, 174 - named, 12, TRACK)
+            canvas.box(LEFT + named, y - 6, (174 - named) * visits / max(most, 1), 12, DIM_BLUE if row else BLUE)
             canvas.text(RIGHT - 48, y, _short(visits), MUTED if row else TEXT, right=True)
             canvas.text(RIGHT, y, f"{odds:.0%}", _tint(odds), right=True)
 
