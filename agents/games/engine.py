@@ -10,8 +10,9 @@ import numpy as np
 
 from agents.games.connection import Broken, Connection, Refused
 from envs.games.game import Game
+from envs.games.outcome import is_go
 from envs.games.position import NOBODY, IllegalMove, Position
-from envs.games.sgf import COLOURS, is_go
+from envs.games.sgf import COLOURS
 from runkit.errors import UserError
 
 TIMEOUT = 60.0  # seconds for an answer

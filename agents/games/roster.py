@@ -1,5 +1,6 @@
 """Players by the names that commands take. Torch is imported only for one that has a network."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,12 +16,21 @@ from envs.games.catalogue import make_game
 from envs.games.game import Game
 from runkit.errors import UserError
 from runkit.seeds import derive_seed
+from runkit.settings import Finite, Natural
 
 if TYPE_CHECKING:
     from agents.games.model import Model
 
 RANDOM, SEARCH, TRAINED = "random", "search", "trained"
 SPECS = "random, search, trained, a run folder, RUN:PART, gnugo, gnugo:LEVEL or gtp:COMMAND"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayerFlags:
+    game: str | None = None  # tictactoe, connect4, go5, go7, go9 or a module of your own. Default: the run's.
+    run: str | None = None  # A run folder, RUN:PART, or search. Default: the game's trained player, else plain search.
+    komi: Finite | None = None  # Go's. Default: the run's, or the game's.
+    seed: Natural = 0  # Of the search.
 
 
 class Choice(NamedTuple):
@@ -35,10 +45,13 @@ class Choice(NamedTuple):
         self, simulations: int | None = None, seconds: float | None = None, seed: int = 0, threads: int = 1
     ) -> Searcher:
         if self.model is None:
-            return Searcher(self.game, simulations=simulations, seconds=seconds, seed=seed)
-        return self.model.player(
-            self.game, self.part, simulations=simulations, seconds=seconds, seed=seed, threads=threads
-        )
+            player = Searcher(self.game, simulations=simulations, seconds=seconds, seed=seed)
+        else:
+            player = self.model.player(
+                self.game, self.part, simulations=simulations, seconds=seconds, seed=seed, threads=threads
+            )
+        player.search.advance(np.zeros(0, np.int64))  # loads its kernels before any clock runs
+        return player
 
 
 def make_player(
@@ -109,6 +122,15 @@ def find_run(spec: str, game: str | Game | None) -> tuple[Path, str] | None:
     if not name or not Path(name).expanduser().exists():
         raise UserError(f"There is no run folder or player named {spec!r}. A player is {SPECS}.")
     return Path(name).expanduser(), part
+
+
+def takes_budget(spec: str, game: str | Game | None) -> bool:
+    found = find_run(spec, game)
+    if found and found[1]:
+        from agents.games.model import WITHOUT_SEARCH
+
+        return found[1] not in WITHOUT_SEARCH
+    return found is not None or spec.lower() == SEARCH
 
 
 def start_afresh(player: Player, seed: int) -> None:

@@ -3,11 +3,14 @@
 from runkit.errors import UserError
 
 
+def most_handicap(size: int) -> int:
+    return 0 if size < 7 else 9 if size % 2 and size > 7 else 4
+
+
 def handicap_moves(size: int, count: int) -> list[int]:
-    most = 0 if size < 7 else 9 if size % 2 and size > 7 else 4
-    if not 2 <= count <= most:
+    if not 2 <= count <= most_handicap(size):
         raise UserError(f"A board of {size} lines has no fixed handicap of {count} stones.")
-    near = 2 if size < 13 else 3
+    near = 2 if size < 12 else 3
     middle, far = size // 2, size - 1 - near
     corners = [(far, near), (near, far), (near, near), (far, far)]
     sides = [(middle, near), (middle, far), (far, middle), (near, middle)]

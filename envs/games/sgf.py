@@ -15,9 +15,10 @@ import numpy as np
 from numpy import ndarray
 from sgfmill import sgf_grammar
 
-from envs.games import go, go_rules
+from envs.games import go
 from envs.games.game import DRAW, FIRST, ONGOING, SECOND, Game
 from envs.games.handicap import handicap_moves
+from envs.games.outcome import is_go
 from runkit.errors import UserError
 
 COLOURS = "BW"  # by player
@@ -60,10 +61,6 @@ class Record:
 class Records(NamedTuple):
     records: list[Record]
     skipped: list[str]  # a line for each game that cannot be used: its file, and why
-
-
-def is_go(game: Game) -> bool:
-    return game.play is go_rules.play
 
 
 def read_records(path: str | Path, game: Game) -> Records:
@@ -163,7 +160,8 @@ def _record(text: bytes, game: Game, source: str) -> Record:
     handicap = _fact(nodes[0], "HA")
     if not stones and played[0][1] == SECOND and handicap.isdecimal() and int(handicap) > 1:
         stones = dict.fromkeys(handicap_moves(game.shape[1], int(handicap)), FIRST)
-    record = Record(*np.array([*stones.items(), *played], np.int16).T, len(stones), source)
+    moves, players = np.array([*stones.items(), *played], np.int16).T
+    record = Record(moves, players, len(stones), source)
     record.final_state(game)
     return record
 
