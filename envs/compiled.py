@@ -46,7 +46,7 @@ def clip(value: float, low: float, high: float) -> float:
 
 
 class Rules(NamedTuple):
-    """An environment as three kernels."""
+    """An environment as three kernels, and a fourth if some actions are illegal."""
 
     observation_space: Box
     action_space: Space
@@ -54,6 +54,7 @@ class Rules(NamedTuple):
     start: Callable[..., None]  # (state, rng): draw a first state
     advance: Callable[..., tuple[float, bool]]  # (state, action, rng) -> reward, terminated; the action is a valid row
     observe: Callable[..., None]  # (state, obs): write what the agent sees, as one flat row
+    mask: Callable[..., None] | None = None  # (state, legal): write which actions are legal
 
     @classmethod
     def of(cls, module: Any) -> "Rules":
@@ -144,8 +145,12 @@ class CompiledBatch(KernelBatch):
         obs, final_obs = observations.zeros(num_envs), observations.zeros(num_envs)
         answer = Answer.around(obs[0].reshape(num_envs, -1), final_obs[0].reshape(num_envs, -1), sum(actions.sizes))
         out = Step(obs, answer.reward, answer.terminated, answer.truncated, final_obs, None)
+        if rules.mask:
+            out = out._replace(mask=answer.legal, final_mask=answer.final_legal)
         bounds = tuple(actions.low), tuple(actions.high)
-        step_all = _step_kernel(rules.start, rules.advance, rules.observe, *bounds, bool(actions.sizes))
+        step_all = _step_kernel(
+            rules.start, rules.advance, rules.observe, rules.mask or _no_mask, *bounds, bool(actions.sizes)
+        )
         extra = np.zeros(actions.width, actions.dtype), min(time_limit or NEVER, NEVER)
         super().__init__(observations, actions, np.tile(rules.blank, (num_envs, 1)), step_all, extra, answer, out)
 
@@ -154,13 +159,22 @@ class CompiledBatch(KernelBatch):
             self.rules.start(state, rng)
 
     def _observe(self) -> Step:
-        for state, obs in zip(self.state, self.answer.obs, strict=True):
+        for state, obs, legal in zip(self.state, self.answer.obs, self.answer.legal, strict=True):
             self.rules.observe(state, obs)
+            if self.rules.mask:
+                self.rules.mask(state, legal)
         return self._out
 
 
+@inlined
+def _no_mask(state: ndarray, legal: ndarray) -> None:
+    pass
+
+
 @functools.cache
-def _step_kernel(start: Any, advance: Any, observe: Any, low: Any, high: Any, discrete: bool) -> Callable[..., None]:
+def _step_kernel(
+    start: Any, advance: Any, observe: Any, mask: Any, low: Any, high: Any, discrete: bool
+) -> Callable[..., None]:
     low, high = np.array(low), np.array(high)
     offset = low if discrete else np.zeros_like(low)
 
@@ -175,8 +189,10 @@ def _step_kernel(start: Any, advance: Any, observe: Any, low: Any, high: Any, di
             out.truncated[i] = elapsed[i] >= time_limit
             if out.terminated[i] or out.truncated[i]:
                 observe(state[i], out.final_obs[i])
+                mask(state[i], out.final_legal[i])
                 start(state[i], rng[i])
                 elapsed[i] = 0
             observe(state[i], out.obs[i])
+            mask(state[i], out.legal[i])
 
     return step_all

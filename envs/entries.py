@@ -13,31 +13,36 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from envs import gridworld
-from envs.own import OWN, register
+from envs.own import IDS, register
 from envs.twins import is_replaced
 from runkit.errors import UserError
 
 OUR_PACKAGES = ("envs", "agents", "runkit", "supervised", "generative")
 OTHER_ENTRIES = "For your own, write module:Id or module:Class. Atari's are written like ALE/Pong-v5."
+EXAMPLE = "my_env:MyEnv or folder.my_env:MyEnv"
+
+
+class NoSuchModule(UserError):
+    """An entry names a module that cannot be found."""
 
 
 def look_up(entry: str, stored_in: Path | None = None) -> EnvSpec | type[gym.Env]:
     """A registered environment or an Env subclass, and never anything else, since the entry may come from a file."""
     module_name, colon, name = entry.rpartition(":")
-    module = _import(module_name, entry, stored_in) if colon else None
+    module = import_module(module_name, entry, stored_in) if colon else None
     found = vars(module).get(name) if module else None
     if found is None and module and name.isidentifier():
         found = getattr(module, name, None)  # a package may load its classes lazily
     if isinstance(found, type) and issubclass(found, gym.Env):
         return found
     if module is None:
-        register({id: game for id, game in OWN.items() if name in (id, id.removesuffix("-v0"))})
+        register({id: game for id, game in IDS.items() if name in (id, id.removesuffix("-v0"))})
     if spec := _registered(name):
         return spec
     if found is not None:
         raise UserError(f"{entry} is neither a registered id nor a subclass of gymnasium.Env.")
     classes = [key for key, value in vars(module or gym.envs).items() if _is_env_class(value)]
-    known = {key.lower(): key for key in [*gym.registry, *OWN, *classes]}
+    known = {key.lower(): key for key in [*gym.registry, *IDS, *classes]}
     guesses = [known[key] for key in difflib.get_close_matches(name.lower(), known, n=2, cutoff=0.65)]
     hint = f"Did you mean {' or '.join(guesses)}?" if guesses else "`python -m envs` lists them."
     if module:
@@ -47,11 +52,11 @@ def look_up(entry: str, stored_in: Path | None = None) -> EnvSpec | type[gym.Env
 
 def entry_of_spec(spec: EnvSpec) -> str | None:
     """A new process knows only Gymnasium's ids and ours, so for any other we name the module that registers it."""
-    if is_replaced(spec) and spec.id not in OWN:
+    if is_replaced(spec) and spec.id not in IDS:
         return None
     point = spec.entry_point
     module = point.partition(":")[0] if isinstance(point, str) else getattr(point, "__module__", "__main__")
-    if spec.id in OWN and module.partition(".")[0] in ("envs", "gymnasium", "__main__"):
+    if spec.id in IDS and module.partition(".")[0] in ("envs", "gymnasium", "__main__"):
         return None if is_replaced(spec) else spec.id  # read back, the bare id would mean ours
     known = module.partition(".")[0] in ("gymnasium", "__main__") or spec.id in gridworld.IDS
     return spec.id if known else f"{module}:{spec.id}"
@@ -102,10 +107,11 @@ def _registered(name: str) -> EnvSpec | None:
     return gym.registry.get(name) or (gym.registry.get(latest) if version is None else None)
 
 
-def _import(name: str, entry: str, stored_in: Path | None) -> ModuleType:
+def import_module(name: str, entry: str, stored_in: Path | None = None, example: str = EXAMPLE) -> ModuleType:
+    """A user's module, from the current folder or Python's path."""
     parts = name.split(".")
     if not all(part.replace("-", "_").isidentifier() for part in parts) or parts[-1] == "py":
-        raise UserError(f"Cannot read {entry!r}. Name a module as `import` does: my_env:MyEnv or folder.my_env:MyEnv.")
+        raise NoSuchModule(f"Cannot read {entry!r}. Name a module as `import` does: {example}.")
     if stored_in and "__main__" in parts:
         raise UserError(f"The run {stored_in} names {entry}, which is a program. A run may not start one.")
     here = Path.cwd()
@@ -119,7 +125,7 @@ def _import(name: str, entry: str, stored_in: Path | None) -> ModuleType:
         if places is None:
             clash = parts[0] in OUR_PACKAGES and depth > 1
             hint = f"Palaestra's own package is named {parts[0]}: rename yours." if clash else "Is it installed?"
-            raise UserError(f"Cannot load {entry}: there is no module {prefix} here or on Python's path. {hint}")
+            raise NoSuchModule(f"Cannot load {entry}: there is no module {prefix} here or on Python's path. {hint}")
         if stored_in and any(_inside(Path(place), stored_in) for place in places):
             raise UserError(f"The run {stored_in} names {entry}, which is code inside the run. To trust it, use --env.")
     return importlib.import_module(name)

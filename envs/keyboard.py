@@ -75,7 +75,9 @@ def controls_for(env: gym.Env, name: str) -> Controls:
     if len(actions) < len(names):
         if len(names) > len(NUMBER_KEYS):
             raise UserError(f"Cannot play {name}: it has {len(names)} actions, and there are {len(NUMBER_KEYS)} keys.")
-        actions = {_chord(key): action for key, action in zip(NUMBER_KEYS, names, strict=False)}
+        named_as_keys = len(set(names.values()) & set(NUMBER_KEYS)) == len(names)  # as Connect Four's columns are
+        keys = list(names.values()) if named_as_keys else list(NUMBER_KEYS)
+        actions = {_chord(key): action for key, action in zip(keys, names, strict=False)}
     pace = RESTLESS.get(getattr(env.unwrapped.spec, "name", ""))
     return Controls(actions, _legend(actions, names), pace or fps, repeats=pace is not None)
 

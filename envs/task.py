@@ -64,7 +64,8 @@ class Task:
         self._sample = env
         self._resolve(preprocessing or Preprocessing())
         self._describe(self._preprocessed_sample())
-        self._twin = None if self._wrapping.pixels else twins.twin_of(self.id, self._arguments)
+        twin = twins.twin_of(self.id, self._arguments) or twins.twin_of_class(self._recipe, self._arguments)
+        self._twin = None if self._wrapping.pixels else twin
         self.native = native and isinstance(source, str) and (self._twin is not None or self._has_table)
 
     @functools.cached_property

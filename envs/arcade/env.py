@@ -49,6 +49,9 @@ class RulesEnv(gym.Env):
     def info(self) -> dict[str, Any]:
         return {}
 
+    def title(self) -> str:
+        return type(self).__name__
+
     def draw(self) -> "Picture":
         raise NotImplementedError
 
@@ -57,7 +60,8 @@ class RulesEnv(gym.Env):
             return None
         from envs.arcade.screen import Screen
 
-        self._screen = self._screen or Screen(type(self).__name__)
+        self._screen = self._screen or Screen(self.title())
+        self._screen.title = self.title()
         if self.render_mode == "human":
             return self._screen.show(self.draw(), self.score, self.metadata["render_fps"])
         return self._screen.array(self.draw(), self.score)
