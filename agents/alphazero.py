@@ -100,7 +100,8 @@ class AlphaZero(GameLearner[AlphaZeroConfig]):
             return joined(side_by_side(play_share, range(self.workers)))
 
     def update(self, lr: Tensor, planes: Tensor, legal: Tensor, pi: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-        policy_loss, value_loss = alphazero_loss(*self.network(planes), legal, pi, z)
+        logits, v = self.network(planes)
+        policy_loss, value_loss = alphazero_loss(logits, v, legal, pi, z)
         self.descent.step(policy_loss + value_loss, lr)
         return policy_loss.detach(), value_loss.detach()
 

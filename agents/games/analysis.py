@@ -12,7 +12,6 @@ import numpy as np
 from numpy import ndarray
 
 from agents.games.players import SIMULATIONS
-from agents.games.roster import reseed
 from agents.search.search import MEMORY, Search
 from agents.search.tree import NODE
 from envs.games.boards import Boards
@@ -66,7 +65,7 @@ class Analyst:
         def search_chunk(number: int, states: ndarray) -> tuple[ndarray, ndarray]:
             search = own.search = getattr(own, "search", None) or self._search()
             trees = search.all[: len(states)]
-            reseed(search, derive_seed(self.seed, "analysis", number))
+            search.reseed(derive_seed(self.seed, "analysis", number))
             search.plant(states)
             for done in range(0, self.simulations, self._stride):
                 if stop.is_set() or (search.forest.nodes["winner"][trees, 0] != ONGOING).all():

@@ -36,6 +36,8 @@ CHANGEABLE = ("minutes", "iterations", "eval_games", "device", "threads")
 EVALUATIONS, SECONDS_BETWEEN_EVALUATIONS, ITERATIONS_BETWEEN_EVALUATIONS = 10, 60, 20
 MAX_GRAD_NORM, WARM_UP = 5.0, 100
 
+Layers = Annotated[tuple[Annotated[int, Meta(ge=1, le=4096)], ...], Meta(min_length=1, max_length=8)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class GameConfig(RunConfig):
@@ -45,6 +47,7 @@ class GameConfig(RunConfig):
     iterations: Count | None = None  # A budget in place of --minutes, with which a seed reproduces.
     width: Annotated[int, Meta(ge=1, le=1024)] = 48  # Channels of the residual network.
     blocks: Annotated[int, Meta(ge=1, le=64)] = 3  # And its blocks, of two layers each.
+    hidden: Layers = (128,)  # The dense layers after them.
     lr: Positive = 4e-3  # The learning rate at its peak.
     weight_decay: NonNegative = 0.05  # Each step shrinks the matrices by this times the learning rate.
     batch_size: Annotated[int, Meta(ge=2, le=65_536)] = 256  # Positions in a gradient step.
@@ -80,8 +83,7 @@ class GameLearner(ABC, Generic[Config]):
         self._started: float | None = None  # the iteration under way
 
         config = self.config
-        with seeded(0):
-            sample = BoardNetwork.for_game(self.game, config.width, config.blocks)
+        sample = self._untrained("sample")
         self.hardware = Hardware.choose(sample, config.batch_size, config.device, config.threads, True, mixed=True)
         self.on_cpu = self.hardware.device.type == "cpu"
         if not resume and not self.on_cpu and "parallel_games" not in given:
@@ -152,9 +154,8 @@ class GameLearner(ABC, Generic[Config]):
         return self.used()
 
     def new_network(self, name: str) -> tuple[BoardNetwork, MuonDescent]:
-        with seeded(derive_seed(self.config.seed, name)):
-            network = BoardNetwork.for_game(self.game, self.config.width, self.config.blocks).to(self.hardware.device)
-        return network, MuonDescent(network, network.tower, MAX_GRAD_NORM, self.config.weight_decay)
+        network = self._untrained(name).to(self.hardware.device)
+        return network, MuonDescent(network, network.hidden_layers(), MAX_GRAD_NORM, self.config.weight_decay)
 
     def inference(self, network: BoardNetwork) -> Inference:
         return Inference(self.game, network, self.hardware.device, batch=self.config.parallel_games)
@@ -208,6 +209,10 @@ class GameLearner(ABC, Generic[Config]):
                 part.load_state_dict(state[name])
             else:
                 setattr(self, name, state[name])
+
+    def _untrained(self, name: str) -> BoardNetwork:
+        with seeded(derive_seed(self.config.seed, name)):
+            return BoardNetwork.for_game(self.game, self.config.width, self.config.blocks, self.config.hidden)
 
     def _new(self, source: str | Game | None, given: dict[str, Any]) -> tuple[Game, Config]:
         game = make_game(source, build(self.config_class, given).komi)

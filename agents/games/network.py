@@ -1,6 +1,7 @@
 """A policy and value network for a board, and a frozen copy of one that a search can call quickly."""
 
 import copy
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -21,27 +22,39 @@ from supervised.nets.layers import he
 from supervised.nets.mlp import MLP
 
 CPU = torch.device("cpu")
-HEAD_CHANNELS, HEAD_UNITS = 8, 128
+HEAD_CHANNELS = 8
 CPU_BATCH = 128  # more would leave the processor's cache
 BATCH_STEP = 8  # torch prepares a kernel for each batch size that it meets
 
 
 class BoardNetwork(nn.Module):
-    """A residual tower, from planes to a logit for each move and the position's value to the mover."""
+    """A residual tower and then dense layers, from planes to a logit for each move and the position's value to the mover."""
 
-    def __init__(self, shape: tuple[int, int, int], moves: int, by_cell: bool, width: int, blocks: int) -> None:
+    def __init__(
+        self, shape: tuple[int, int, int], moves: int, by_cell: bool, width: int, blocks: int, hidden: Sequence[int]
+    ) -> None:
         """`by_cell`: the first moves are cells, so each also gets a logit from its own cell's features."""
         super().__init__()
-        self.design = {"shape": tuple(shape), "moves": moves, "by_cell": by_cell, "width": width, "blocks": blocks}
+        self.design: State = {
+            "shape": tuple(shape),
+            "moves": moves,
+            "by_cell": by_cell,
+            "width": width,
+            "blocks": blocks,
+        }
+        self.design["hidden"] = tuple(hidden)
         resnet = make_backbone("resnet", *shape, {"width": width, "stages": (blocks,), "pool": "flatten"})
         self.tower = nn.Sequential(*list(resnet.children())[:-1])
         self.narrow = he(nn.Conv2d(width, HEAD_CHANNELS + 1, 1), gain=0.5)
-        self.head = MLP(HEAD_CHANNELS * shape[1] * shape[2], [HEAD_UNITS], moves + 1, "relu", 0.1, init="he")
+        self.head = MLP(HEAD_CHANNELS * shape[1] * shape[2], hidden, moves + 1, "relu", 0.1, init="he")
         self.by_cell = by_cell
 
     @classmethod
-    def for_game(cls, game: Game, width: int, blocks: int) -> "BoardNetwork":
-        return cls(game.shape, len(game.moves), game.layout == "cells", width, blocks)
+    def for_game(cls, game: Game, width: int, blocks: int, hidden: Sequence[int] = (128,)) -> "BoardNetwork":
+        return cls(game.shape, len(game.moves), game.layout == "cells", width, blocks, hidden)
+
+    def hidden_layers(self) -> nn.Module:
+        return nn.ModuleList([self.tower, *list(self.head)[:-1]])
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         with precision.reduced(planes.device):

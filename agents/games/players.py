@@ -54,7 +54,8 @@ class Searcher:
         self.simulations = SIMULATIONS if simulations is None and seconds is None else simulations
         self.seconds = seconds
         self._moves: tuple[int, ...] = ()
-        self.think(Position.start(game), simulations=2)  # so that compiling takes nothing from a move's time
+        first = self.think(Position.start(game), simulations=2).move  # so that compiling takes no move's time
+        self.search.advance(np.array([first]))
         self.forget()
 
     def choose(self, position: Position) -> int:

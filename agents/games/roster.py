@@ -9,13 +9,9 @@ import numpy as np
 from agents.games.engine import TIMEOUT, Engine, engine_command
 from agents.games.players import Player, RandomPlayer, Searcher
 from agents.games.shipped import shipped_run
-from agents.search.playouts import Playouts
-from agents.search.search import Search
-from envs.compiled import streams
 from envs.games.catalogue import make_game
 from envs.games.game import Game
 from runkit.errors import UserError
-from runkit.seeds import derive_seed
 from runkit.settings import Finite, Natural
 
 if TYPE_CHECKING:
@@ -45,13 +41,10 @@ class Choice(NamedTuple):
         self, simulations: int | None = None, seconds: float | None = None, seed: int = 0, threads: int = 1
     ) -> Searcher:
         if self.model is None:
-            player = Searcher(self.game, simulations=simulations, seconds=seconds, seed=seed)
-        else:
-            player = self.model.player(
-                self.game, self.part, simulations=simulations, seconds=seconds, seed=seed, threads=threads
-            )
-        player.search.advance(np.zeros(0, np.int64))  # loads its kernels before any clock runs
-        return player
+            return Searcher(self.game, simulations=simulations, seconds=seconds, seed=seed)
+        return self.model.player(
+            self.game, self.part, simulations=simulations, seconds=seconds, seed=seed, threads=threads
+        )
 
 
 def make_player(
@@ -141,11 +134,4 @@ def start_afresh(player: Player, seed: int) -> None:
         player.rng = np.random.default_rng(seed)
     elif isinstance(player, Searcher):
         player.forget()
-        reseed(player.search, seed)
-
-
-def reseed(search: Search, seed: int) -> None:
-    search.forest.rng[:] = streams(seed, len(search.all))
-    playouts = getattr(search.evaluator, "playouts", search.evaluator)
-    if isinstance(playouts, Playouts):
-        playouts.rng[:] = streams(derive_seed(seed, "playouts"), 1)[0]
+        player.search.reseed(seed)

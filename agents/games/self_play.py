@@ -42,8 +42,8 @@ class SelfPlay:
                 moves -= len(ready)
         turns = joined(self.unfinished)
         targets = np.zeros(len(turns["game"]), np.float32)
-        facts = (turns[name] for name in ("game", "best", "played", "proven", "result"))
-        value_targets(*facts, self.config.trace, np.full(self.games, np.nan), targets)
+        game, best, played, proven, result = (turns[name] for name in ("game", "best", "played", "proven", "result"))
+        value_targets(game, best, played, proven, result, self.config.trace, np.full(self.games, np.nan), targets)
         self.unfinished = [rows_of(turns, np.isnan(targets))]
         examples = {name: turns[name] for name in KEPT} | {"value": targets * turns["sign"]}
         return rows_of(examples, turns["evaluated"] & ~np.isnan(targets))

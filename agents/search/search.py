@@ -17,6 +17,7 @@ from envs.games.boards import Boards
 from envs.games.game import DRAW, ONGOING, Game, score
 from runkit.errors import UserError
 from runkit.jit import unlocked
+from runkit.seeds import derive_seed
 from runkit.storage import State
 
 # From states to logits by move, and each state's value to its mover, from -1 to 1.
@@ -88,6 +89,12 @@ class Search:
     def unfinished(self) -> ndarray:
         return (self.visits < self.forest.goals) & (self.forest.nodes[:, 0]["winner"] == ONGOING)
 
+    def reseed(self, seed: int) -> None:
+        """Start its random streams afresh, and those of any playouts."""
+        self.forest.rng[:] = streams(seed, len(self.all))
+        if isinstance(playouts := getattr(self.evaluator, "playouts", self.evaluator), Playouts):
+            playouts.rng[:] = streams(derive_seed(seed, "playouts"), 1)[0]
+
     def plant(self, states: ndarray, trees: ndarray | None = None) -> None:
         """Start these trees afresh. By default they are the first few."""
         trees = self.all[: len(states)] if trees is None else trees
@@ -139,9 +146,17 @@ class Search:
         """Of roots that have been searched, and whose games go on."""
         trees = self.all if trees is None else trees
         count, shape = len(trees), (len(trees), len(self.game.moves))
-        by_root = np.zeros(count, np.int64), np.zeros(count, np.float32), *np.zeros((2, count), bool)
-        by_move = np.zeros(shape, np.int64), np.full(shape, np.nan, np.float32), np.zeros(shape, np.float32)
-        found = Findings(*by_root, *by_move, np.full(shape, -2, np.int8), np.full(shape, -2, np.int8))
+        found = Findings(
+            move=np.zeros(count, np.int64),
+            value=np.zeros(count, np.float32),
+            proven=np.zeros(count, bool),
+            evaluated=np.zeros(count, bool),
+            visits=np.zeros(shape, np.int64),
+            values=np.full(shape, np.nan, np.float32),
+            priors=np.zeros(shape, np.float32),
+            best_case=np.full(shape, -2, np.int8),
+            worst_case=np.full(shape, -2, np.int8),
+        )
         _read_roots(self.forest, trees, found)
         return found
 

@@ -26,7 +26,7 @@ class Replay(NamedTuple):
 def read_replays(path: Path, given: Game | None = None) -> Iterator[Replay | UserError]:
     """An error stands in for a game that cannot be shown. A game of the user's own must be `given`."""
     try:
-        texts = list(sgf._games_in(sgf._as_utf8(path.read_bytes())))
+        texts = list(sgf.games_in(path.read_bytes()))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if not texts:
@@ -41,9 +41,9 @@ def read_replays(path: Path, given: Game | None = None) -> Iterator[Replay | Use
 
 def _replay(text: bytes, given: Game | None) -> Replay:
     root = sgf_grammar.parse_sgf_game(text).sequence[0]
-    facts = {key: sgf._fact(root, key) for key in ("GM", "GAME", "SZ", "KM", "PB", "PW", "RE")}
+    facts = {key: sgf.fact(root, key) for key in ("GM", "GAME", "SZ", "KM", "PB", "PW", "RE")}
     game = _game_of(facts, given)
-    record = sgf._record(text, game, "")
+    record = sgf.parse_record(text, game, "")
     before, moves = record.replay(game)
     states, played = [*before, record.final_state(game)], tuple(moves.tolist())
     last = Position(game, states[-1], played)

@@ -73,7 +73,7 @@ def read_records(path: str | Path, game: Game) -> Records:
         raise UserError(f"There is no .sgf file in {path}, or in any folder under it.")
     for file in files:
         try:
-            texts = list(_games_in(_as_utf8(file.read_bytes())))
+            texts = list(games_in(file.read_bytes()))
         except OSError as error:
             found.skipped.append(f"{file}: {error.strerror}")
             continue
@@ -82,7 +82,7 @@ def read_records(path: str | Path, game: Game) -> Records:
         for number, text in enumerate(texts, 1):
             source = f"{file}, game {number}" if len(texts) > 1 else str(file)
             try:
-                found.records.append(_record(text, game, source))
+                found.records.append(parse_record(text, game, source))
             except ValueError as error:
                 reason = error if isinstance(error, UserError) else f"damaged ({error})"
                 found.skipped.append(f"{source}: {reason}")
@@ -129,9 +129,9 @@ def _as_utf8(data: bytes) -> bytes:
         return data
 
 
-def _games_in(data: bytes) -> Iterator[bytes]:
+def games_in(data: bytes) -> Iterator[bytes]:
     """Each by itself, so that damage to one spares the rest, and a large collection is never parsed all at once."""
-    at = 0
+    data, at = _as_utf8(data), 0
     while start := _START.search(data, at):
         at, depth = start.end(), 1
         while depth and (bracket := _TO_BRACKET.match(data, at)):
@@ -140,7 +140,7 @@ def _games_in(data: bytes) -> Iterator[bytes]:
         yield b"(;" + data[start.end() : at]
 
 
-def _record(text: bytes, game: Game, source: str) -> Record:
+def parse_record(text: bytes, game: Game, source: str) -> Record:
     nodes = list(sgf_grammar.main_sequence_iter(sgf_grammar.parse_sgf_game(text)))
     _check_kind(nodes[0], game)
     numbers, stones, played = _numbers(game), dict[int, int](), list[tuple[int, int]]()
@@ -157,7 +157,7 @@ def _record(text: bytes, game: Game, source: str) -> Record:
         raise UserError(f"damaged ({error.args[0][:20].decode(errors='replace')!r} is not on the board)") from None
     if not played:
         raise UserError("no moves")
-    handicap = _fact(nodes[0], "HA")
+    handicap = fact(nodes[0], "HA")
     if not stones and played[0][1] == SECOND and handicap.isdecimal() and int(handicap) > 1:
         stones = dict.fromkeys(handicap_moves(game.shape[1], int(handicap)), FIRST)
     moves, players = np.array([*stones.items(), *played], np.int16).T
@@ -167,9 +167,9 @@ def _record(text: bytes, game: Game, source: str) -> Record:
 
 
 def _check_kind(root: Node, game: Game) -> None:
-    kind, size = _fact(root, "GM") or "1", _fact(root, "SZ") or "19"
+    kind, size = fact(root, "GM") or "1", fact(root, "SZ") or "19"
     if not is_go(game):
-        if _fact(root, "GAME") != game.name:
+        if fact(root, "GAME") != game.name:
             raise UserError(f"not {game.name}")
     elif kind != "1":
         raise UserError("not Go")
@@ -187,7 +187,7 @@ def _set_up(stones: dict[int, int], node: Node, game: Game) -> dict[int, int]:
     return {move: player for move, player in stones.items() if player != ONGOING}
 
 
-def _fact(node: Node, key: str) -> str:
+def fact(node: Node, key: str) -> str:
     return sgf_grammar.simpletext_value(node[key][0]).decode(errors="replace").strip() if key in node else ""
 
 
