@@ -17,7 +17,7 @@ from torch import Tensor
 
 from agents.games.command import main
 from agents.games.examples import Columns, Examples, joined
-from agents.games.learner import GameConfig, GameLearner
+from agents.games.learner import BatchSize, GameConfig, GameLearner
 from agents.games.library import Library
 from agents.games.model import FULL, PARTS, Model
 from agents.games.network import cross_entropy
@@ -37,6 +37,7 @@ from runkit.threads import side_by_side
 
 Share = Annotated[float, Meta(gt=0, le=1000)]
 STEPS_PER_ITERATION = 32
+BASELINE_WEIGHT = 0.05  # of its loss. More would disturb the policy, whose network it shares
 VALUE_CAPACITY, VALUE_REUSE = 200_000, 2  # positions, and how often each is learned from
 
 
@@ -47,7 +48,8 @@ class AlphaGoConfig(GameConfig):
     teacher_simulations: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000  # A move, if it is plain search.
     shares: tuple[Share, Share, Share, Share] = (2, 1, 3, 4)  # Of the budget: records, imitation, REINFORCE, value.
     epochs: Count = 16  # Imitation ends early after so many passes over the records, each turned afresh.
-    reinforce_lr: Positive = 5e-4  # REINFORCE's learning rate.
+    reinforce_lr: Positive = 3e-4  # REINFORCE's learning rate.
+    reinforce_batch_size: BatchSize = 1024  # And its batch, which is larger since its gradient is noisy.
     entropy_weight: NonNegative = 0.02  # Keeps REINFORCE's policy from settling on one line too soon.
     positions_per_game: Count = 8  # That the value network learns from. More would let it learn games by heart.
     playout_share: Fraction = 0.5  # Lambda: a leaf's value is (1 - lambda) v + lambda z, with z from a playout.
@@ -82,7 +84,9 @@ class AlphaGo(GameLearner[AlphaGoConfig]):
         self.model = Model(game.name, game.komi, networks, self.playouts.weights, config.playout_share)
 
         self.captured_imitate = self.captured(self.imitation_update, "planes", "legal", "policy")
-        self.captured_reinforce = self.captured(self.reinforce_update, "planes", "legal", "policy", "value")
+        self.captured_reinforce = self.captured(
+            self.reinforce_update, "planes", "legal", "policy", "value", size=config.reinforce_batch_size
+        )
         self.captured_regress = self.captured(self.value_update, "planes", "value")
         self.opener, self.ours, self.theirs = (self.inference(self.supervised) for _ in range(3))
 
@@ -158,7 +162,7 @@ class AlphaGo(GameLearner[AlphaGoConfig]):
         examples = Examples(self.game, len(turns["value"]) + 1)
         examples.add(turns)
         lr = self.config.reinforce_lr * min(1.0, 1.5 * (1.01 - progress))
-        for rows in minibatches(np.arange(len(examples)), self.config.batch_size, 1, rng):
+        for rows in minibatches(np.arange(len(examples)), self.config.reinforce_batch_size, 1, rng):
             batch = examples.turned(rows, rng)
             (entropy,) = self.captured_reinforce(lr, batch["planes"], batch["legal"], batch["policy"], batch["value"])
             self.figures = {"train/result_against_pool": result, "train/entropy": float(entropy)}
@@ -169,7 +173,7 @@ class AlphaGo(GameLearner[AlphaGoConfig]):
         logits, baseline = self.reinforced(planes)
         entropy = cross_entropy(logits, legal, logits.masked_fill(~legal, -1e9).softmax(-1)).mean()
         gain = reinforce_objective(-cross_entropy(logits, legal, move), z, baseline)
-        loss = (z - baseline).square().mean() / 2 - gain - self.config.entropy_weight * entropy
+        loss = BASELINE_WEIGHT * (z - baseline).square().mean() - gain - self.config.entropy_weight * entropy
         self.reinforced_descent.step(loss, lr)
         return (entropy.detach(),)
 

@@ -31,7 +31,7 @@ MOVES_PER_ITERATION = 8  # in each of the games that are played side by side
 @dataclass(frozen=True, kw_only=True)
 class AlphaZeroConfig(GameConfig):
     simulations: Annotated[int, Meta(ge=2, le=10_000)] = 64  # For each move of self-play.
-    exploration: Positive = 2.0  # PUCT's c.
+    exploration: Positive = 1.5  # PUCT's c.
     noise: Fraction = 0.25  # The share of Dirichlet noise in the root's priors.
     opening_moves: Annotated[int, Meta(ge=0, le=1000)] = 2  # A game starts with up to so many random moves.
     sampled_moves: Natural = 12  # Up to this move, moves are drawn by their visits. After it, the best is played.

@@ -36,6 +36,7 @@ CHANGEABLE = ("minutes", "iterations", "eval_games", "device", "threads")
 EVALUATIONS, SECONDS_BETWEEN_EVALUATIONS, ITERATIONS_BETWEEN_EVALUATIONS = 10, 60, 20
 MAX_GRAD_NORM, WARM_UP = 5.0, 100
 
+BatchSize = Annotated[int, Meta(ge=2, le=65_536)]
 Layers = Annotated[tuple[Annotated[int, Meta(ge=1, le=4096)], ...], Meta(min_length=1, max_length=8)]
 
 
@@ -50,8 +51,8 @@ class GameConfig(RunConfig):
     hidden: Layers = (128,)  # The dense layers after them.
     lr: Positive = 4e-3  # The learning rate at its peak.
     weight_decay: NonNegative = 0.05  # Each step shrinks the matrices by this times the learning rate.
-    batch_size: Annotated[int, Meta(ge=2, le=65_536)] = 256  # Positions in a gradient step.
-    parallel_games: Annotated[int, Meta(ge=1, le=16_384)] = 128  # On each thread. On a GPU the default is 2,048.
+    batch_size: BatchSize = 256  # Positions in a gradient step.
+    parallel_games: Annotated[int, Meta(ge=1, le=16_384)] = 256  # On each thread. On a GPU the default is 2,048.
     eval_games: Annotated[int, Meta(ge=2, le=10_000)] = 32  # Against plain search, in each evaluation.
 
 
@@ -160,9 +161,9 @@ class GameLearner(ABC, Generic[Config]):
     def inference(self, network: BoardNetwork) -> Inference:
         return Inference(self.game, network, self.hardware.device, batch=self.config.parallel_games)
 
-    def captured(self, update: Callable[..., tuple[Tensor, ...]], *columns: str) -> Captured:
+    def captured(self, update: Callable[..., tuple[Tensor, ...]], *columns: str, size: int = 0) -> Captured:
         """For an update that takes the learning rate, and then a batch of each of these columns of `Examples`."""
-        size, moves = self.config.batch_size, len(self.game.moves)
+        size, moves = size or self.config.batch_size, len(self.game.moves)
         blank = {
             "planes": np.zeros((size, *self.game.shape), np.uint8),
             "legal": np.ones((size, moves), bool),

@@ -12,7 +12,6 @@ from envs.games.position import Position
 
 PLAIN_FACTOR = 25  # a simulation without a network is worth far less, and is far quicker
 OPENING = 6  # moves
-HOPELESS = -0.9
 
 
 class Level(NamedTuple):
@@ -40,9 +39,8 @@ def levels_for(searcher: Searcher) -> list[Level]:
 def pick(position: Position, analysis: Analysis, level: Level, rng: np.random.Generator) -> int:
     game, boards, states = position.game, Boards(position.game), position.state[None]
     passing = len(game.moves) - 1
-    if is_go(game) and position.moves[-1:] == (passing,):  # search alone would play a lost game out to the last eye
-        futile = analysis.value < HOPELESS or not boards.legal(states, sensible=True)[0, analysis.move]
-        return passing if futile else analysis.move
+    if is_go(game) and position.moves[-1:] == (passing,):
+        return analysis.move if boards.legal(states, sensible=True)[0, analysis.move] else passing
     if rng.random() < level.careless:
         return int(boards.random_moves(states, rng)[0])
     if analysis.proven and analysis.value == 0:

@@ -28,7 +28,7 @@ BATCH_STEP = 8  # torch prepares a kernel for each batch size that it meets
 
 
 class BoardNetwork(nn.Module):
-    """A residual tower and then dense layers, from planes to a logit for each move and the position's value to the mover."""
+    """A residual tower and then dense layers, from planes to a logit for each move and the value to the mover."""
 
     def __init__(
         self, shape: tuple[int, int, int], moves: int, by_cell: bool, width: int, blocks: int, hidden: Sequence[int]

@@ -12,6 +12,7 @@ from envs.games.position import Position
 from runkit.errors import UserError
 
 SIMULATIONS = 800  # a move, where no budget is given
+HOPELESS = -0.9  # a value: one chance in twenty
 WIDTH = 32  # leaves in a call to the network
 
 
@@ -70,9 +71,10 @@ class Searcher:
         self._follow(position)
         self.search.run(simulations, seconds)
         found = self.search.findings()
-        return Analysis(
-            int(found.move[0]), float(found.value[0]), bool(found.proven[0]), found.visits[0], found.values[0]
-        )
+        move, value = int(found.move[0]), float(found.value[0])
+        if value < HOPELESS and position.moves[-1:] == (position.game.last_resort,):
+            move = position.game.last_resort  # search alone would play a lost game of Go out to the last eye
+        return Analysis(move, value, bool(found.proven[0]), found.visits[0], found.values[0])
 
     def forget(self) -> None:
         self.search.plant(self.search.game.start[None])

@@ -11,6 +11,7 @@ from importlib import metadata
 import numpy as np
 
 from agents.games.clock import Clock
+from agents.games.players import HOPELESS
 from agents.games.roster import Choice
 from envs.games import go
 from envs.games.game import FIRST, SECOND, Game
@@ -24,7 +25,6 @@ COMMANDS = (
     *("komi", "fixed_handicap", "place_free_handicap", "set_free_handicap", "play", "genmove", "reg_genmove", "undo"),
     *("time_settings", "time_left", "final_score", "final_status_list", "showboard"),
 )
-HOPELESS = -0.9  # a value: one chance in twenty
 SYNTAX = "syntax error"
 
 

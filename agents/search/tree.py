@@ -87,8 +87,9 @@ def select(nodes: ndarray, at: int, rule: Selection, noise: ndarray) -> int:
         if visits == 0 and not rule.puct:
             return index
         value = (sign * child.total - child.waiting) / visits if visits else untried
-        value = 0.0 if child.winner == DRAW else value
-        if rule.puct:
+        if child.winner == DRAW:  # there is nothing more to find out
+            worth = 0.0
+        elif rule.puct:
             prior = child.prior + rule.noise * (noise[child.move] - child.prior) if at == 0 else child.prior
             worth = puct(value, visits, scale, prior, rule.exploration)
         else:

@@ -16,7 +16,7 @@ from stable_baselines3.common.monitor import Monitor
 import agents
 from agents.core.catalogue import AGENTS, agent_class
 from agents.core.resolving import presets_of
-from envs.own import OWN
+from envs.own import IDS
 from runkit.errors import UserError
 from runkit.settings import build
 from runkit.storage import read_state
@@ -382,7 +382,7 @@ def test_each_command_trains_and_its_run_is_watched_and_scored(algo, tmp_path):
 @every_agent
 def test_every_preset_is_valid(algo):
     for task, preset in presets_of(algo).items():
-        assert task.removesuffix(" pixels") in {*gym.registry, *OWN}
+        assert task.removesuffix(" pixels") in {*gym.registry, *IDS}
         build(agent_class(algo).config_class, preset)
 
 

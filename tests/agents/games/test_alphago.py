@@ -19,7 +19,7 @@ from runkit.storage import read_state
 from tests.agents.helpers import interrupt_after
 
 TINY = {"width": 8, "blocks": 1, "batch_size": 16, "parallel_games": 4, "eval_games": 2, "threads": 1}
-TINY |= {"teacher_simulations": 10}
+TINY |= {"teacher_simulations": 10, "reinforce_batch_size": 16}
 
 ENGINE = """
 import sys
@@ -78,6 +78,8 @@ def test_each_stage_learns(tmp_path):
         threads=1,
         parallel_games=64,
         batch_size=64,
+        reinforce_batch_size=128,
+        reinforce_lr=1e-3,
         shares=(2, 1, 2, 2),
         teacher_simulations=200,
         eval_games=2,
