@@ -51,7 +51,9 @@ class AlphaGoConfig(GameConfig):
     reinforce_lr: Positive = 3e-4  # REINFORCE's learning rate.
     reinforce_batch_size: BatchSize = 1024  # And its batch, which is larger since its gradient is noisy.
     entropy_weight: NonNegative = 0.02  # Keeps REINFORCE's policy from settling on one line too soon.
-    positions_per_game: Count = 8  # That the value network learns from. More would let it learn games by heart.
+    positions_per_game: Count = (
+        8  # That the value network learns from, on average. More would let it learn games by heart.
+    )
     playout_share: Fraction = 0.5  # Lambda: a leaf's value is (1 - lambda) v + lambda z, with z from a playout.
 
 
@@ -78,6 +80,7 @@ class AlphaGo(GameLearner[AlphaGoConfig]):
         config, game = self.config, self.game
         self.supervised, self.supervised_descent = self.new_network("supervised")
         self.reinforced, self.reinforced_descent = self.new_network("reinforced")
+        self.reinforced.eval()  # its normalisations stand still, so that the policy that learns is the one that played
         self.value, self.value_descent = self.new_network("value")
         self.playouts = PlayoutPolicy(game)
         networks = {"supervised": self.supervised, "reinforced": self.reinforced, "value": self.value}
@@ -103,18 +106,20 @@ class AlphaGo(GameLearner[AlphaGoConfig]):
         elif self.config.teacher != "search":
             raise UserError("Give --records or --teacher, not both.")
         else:
-            self.stages.finish(self.library.read(self.config.records), 0)
+            self.stages.finish(self.library.read(self.config.records), self.usage())
 
     def iterate(self, rng: np.random.Generator) -> None:
         stages = self.stages
         if stages.done:  # the budget has grown
-            stages.go_back("reinforced", self.used())
-        stage, progress = stages.current, stages.progress(self.used(), self.budget)
+            stages.go_back("reinforced", self.usage())
+        stage, progress = stages.current, stages.progress(self.usage(), self.budget, self.unit)
         work = dict(zip(STAGES, (self.record, self.imitate, self.reinforce, self.regress), strict=True))
         work[stage](rng, progress)
-        if stages.progress(self.used(), self.budget) >= 1 or (stage == "supervised" and self.passes() >= 1):
+        if stages.progress(self.usage(), self.budget, self.unit) >= 1 or (stage == "supervised" and self.passes() >= 1):
             self.hand_over(stage, rng)
-            stages.finish(stage_report(self, stage, rng), self.used())
+            stages.finish(stage_report(self, stage, rng), self.usage())
+            if stage == "supervised":
+                self.library = Library(self.game)  # nothing else needs the records, which may be large
             if self.verbose:
                 print(f"{TITLES[stage]}: {stages.reports[stage]}", flush=True)
 
@@ -163,7 +168,7 @@ class AlphaGo(GameLearner[AlphaGoConfig]):
         examples.add(turns)
         lr = self.config.reinforce_lr * min(1.0, 1.5 * (1.01 - progress))
         for rows in minibatches(np.arange(len(examples)), self.config.reinforce_batch_size, 1, rng):
-            batch = examples.turned(rows, rng)
+            batch = examples.unpacked(rows)  # not turned: on a turned board it might not have made that move
             (entropy,) = self.captured_reinforce(lr, batch["planes"], batch["legal"], batch["policy"], batch["value"])
             self.figures = {"train/result_against_pool": result, "train/entropy": float(entropy)}
         self.reinforced_descent.check_finite(self.steps)
@@ -206,7 +211,7 @@ class AlphaGo(GameLearner[AlphaGoConfig]):
 
     def spent(self) -> float:
         """However small the budget, every stage gets its turn."""
-        return self.used() if self.stages.done else min(self.used(), self.budget - 0.01)
+        return super().spent() if self.stages.done else min(super().spent(), self.budget - 0.01)
 
     def score(self, snapshot: State, seed: int, final: bool) -> Standing:
         """Of the part that is being trained, and at last of every part."""

@@ -16,7 +16,7 @@ from agents.games.analysis import Analyst
 from agents.games.players import SIMULATIONS
 from agents.games.position_file import PositionFile
 from agents.games.roster import PlayerFlags, choose
-from runkit import cli
+from runkit import cli, signals
 from runkit.errors import UserError
 from runkit.settings import Count
 
@@ -62,6 +62,7 @@ def print_analysis(config: Config, copy: Path) -> None:
 
 def main() -> None:
     config = cli.parse(Config, __doc__)
+    signals.exit_on_terminate()
     with tempfile.TemporaryDirectory() as folder:
         try:
             print_analysis(config, Path(folder, "positions"))

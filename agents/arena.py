@@ -5,8 +5,6 @@ part of an AlphaGo run), gnugo, gnugo:LEVEL, or 'gtp:COMMAND' for any Go engine.
 """
 
 import json
-import signal
-import sys
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +21,7 @@ from agents.games.standings import label, report, standings
 from envs.games.catalogue import make_game
 from envs.games.game import Game
 from envs.games.sgf import to_sgf
-from runkit import cli, runs
+from runkit import cli, runs, signals
 from runkit.errors import UserError
 from runkit.progress import progress
 from runkit.settings import Count, Finite, Natural, Positive
@@ -91,9 +89,11 @@ def main() -> None:
     config = cli.parse(Config, __doc__)
     a = side(config, config.a, config.a_simulations, config.a_seconds)
     b = side(config, config.b, config.b_simulations, config.b_seconds)
+    if (config.simulations or config.seconds) and not any(takes_budget(each.spec, config.game) for each in (a, b)):
+        raise UserError("Neither player takes a budget from the arena: they do not search, or their commands set one.")
     match = Match(a, b, config.game, config.games, config.komi, config.opening_moves, config.seed, config.timeout)
     game, finished, points = make_game(*match.rules), list[Played](), 0.0
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    signals.exit_on_terminate()
     folder = claim(None if config.out is None else Path(config.out).expanduser(), game, config.seed)
     try:
         with (

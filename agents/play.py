@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from agents.games.duel import Duel
 from agents.games.levels import LEVELS, Level, levels_for
-from agents.games.roster import open_player
+from agents.games.roster import open_player, takes_budget
 from agents.games.terminal import play_in_terminal
 from envs.display import has_display, quiet_pygame
 from envs.games.game import FIRST, SECOND, Game
@@ -41,6 +41,8 @@ def open_duel(config: Config) -> tuple[Duel, str]:
         raise UserError("Give either --level, or a budget with --simulations or --seconds.")
     seed = secrets.randbits(32) if config.seed is None else config.seed
     game, searcher, opponent = open_player(config.game, config.run, config.komi, seed=seed)
+    if config.run and not takes_budget(config.run, game):
+        raise UserError(f"{config.run} does not search, so it has no levels. For an easy game, give --level 1.")
     levels, level = levels_for(searcher), config.level or USUAL_LEVEL
     if own_budget:
         levels.append(Level("custom", config.simulations, config.seconds))

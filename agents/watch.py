@@ -52,6 +52,8 @@ def watch(config: Config) -> None:
     with quiet_pygame(headless=path is not None):
         if config.run is None and config.game is None:
             config = replace(config, run=str(find_run(config)))
+        if record := config.run and next(iter(sorted(Path(config.run).expanduser().glob("game-*.sgf"))), None):
+            raise UserError(f"{config.run} holds a match. Name one of its games, such as {record}.")
         if config.game or _is_record(config.run) or plays_board_game(find_run(config)):
             _watch_games(config, path)
         else:
@@ -80,6 +82,8 @@ def _watch_games(config: Config, path: Path | None) -> None:
         raise UserError("--env, --env-kwargs and --stochastic are not for board games. --seed varies those.")
     source = Path(config.run or "").expanduser()
     if _is_record(config.run):
+        if config.simulations:
+            raise UserError("--simulations is for a player, and a record is only replayed.")
         series, clip = games.recorded_games(source, config.game, config.max_steps), source.with_suffix(".gif")
     else:
         series = games.played_games(config.game, config.run, config.simulations, config.seed, config.max_steps)

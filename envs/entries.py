@@ -43,6 +43,7 @@ def look_up(entry: str, stored_in: Path | None = None) -> EnvSpec | type[gym.Env
         raise UserError(f"{entry} is neither a registered id nor a subclass of gymnasium.Env.")
     classes = [key for key, value in vars(module or gym.envs).items() if _is_env_class(value)]
     known = {key.lower(): key for key in [*gym.registry, *IDS, *classes]}
+    known |= {"connect4": "ConnectFour-v0", "go5": "Go5-v0", "go7": "Go7-v0", "go9": "Go9-v0"}  # as --game spells them
     guesses = [known[key] for key in difflib.get_close_matches(name.lower(), known, n=2, cutoff=0.65)]
     hint = f"Did you mean {' or '.join(guesses)}?" if guesses else "`python -m envs` lists them."
     if module:

@@ -80,12 +80,12 @@ class Keeper:
             raise UserError(f"{folder / runs.CHECKPOINT} does not fit the run's settings and task: {error!r}") from None
 
     @contextmanager
-    def advising(self, package: str, folder: Path, unit: str) -> Iterator[None]:
+    def advising(self, package: str, folder: Path, unit: str, flags: str = "") -> Iterator[None]:
         """For a command: if it is stopped, say how to go on."""
         try:
             yield
         except (KeyboardInterrupt, SystemExit):
             if self.trainer.summary.get("status") == "interrupted":
                 print(f"Saved at {self.trainer.learner.steps:,} {unit}.")
-            print(f"To go on: python -m {package}.{self.command} --resume {shlex.quote(str(folder))}")
+            print(f"To go on: python -m {package}.{self.command} --resume {shlex.quote(str(folder))}{flags}")
             raise

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,17 @@ def pending() -> bool:
 def give_way() -> None:
     if _received:
         raise Abandoned
+
+
+def exit_on_terminate() -> None:
+    """So that SIGTERM unwinds a command, as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+
+
+def quit_if_told_twice() -> None:
+    """For long work on other threads, which the main one would have to wait for."""
+    if signal.SIGINT in _received[1:]:
+        raise KeyboardInterrupt
 
 
 @contextmanager
@@ -44,8 +56,7 @@ def deferred() -> Iterator[None]:
 
 
 def _note(number: int, _frame: Any) -> None:
-    if _received and number == signal.SIGINT:
-        raise KeyboardInterrupt
     _received.append(number)
+    quit_if_told_twice()
     with suppress(OSError):
         os.write(2, b"\nStopping after this iteration. Press Ctrl-C again to quit at once.\n")

@@ -12,8 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from agents.games.players import SIMULATIONS
-from agents.search.search import MEMORY, Search
-from agents.search.tree import NODE
+from agents.search.search import MEMORY, Search, tree_bytes
 from envs.games.boards import Boards
 from envs.games.game import ONGOING, Game
 from runkit.errors import UserError
@@ -53,8 +52,7 @@ class Analyst:
         on_cpu = not model or self.device.type == "cpu"
         self._stride = 16 if model else 256  # simulations between looks at whether the work is still wanted
         self.threads = (threads or cores()) if on_cpu else 1
-        # Forced moves are followed, so a simulation may expand more than one node.
-        self._tree_bytes = min(2 * (self.simulations + game.longest) * len(game.moves) * NODE.itemsize, MEMORY)
+        self._tree_bytes = tree_bytes(game, self.simulations)
         fitting = MEMORY * (1 if on_cpu else 8) // self._tree_bytes
         self.trees = min(CPU_TREES if on_cpu else GPU_TREES, fitting)
 

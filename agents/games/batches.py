@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from agents.search.search import Evaluator, Search
+from agents.search.search import MEMORY, Evaluator, Search, tree_bytes
 from envs.games.boards import Boards
 from envs.games.game import DRAW, ONGOING, Game
 
@@ -67,7 +67,9 @@ def sampling(game: Game, policy: Evaluator, rng: np.random.Generator) -> Chooser
 
 
 def searching(game: Game, evaluator: Evaluator | None, simulations: int, games: int, seed: int) -> Chooser:
-    search = Search(game, evaluator, trees=games, seed=seed)
+    search = Search(
+        game, evaluator, trees=games, memory=min((games + 1) * tree_bytes(game, simulations), MEMORY), seed=seed
+    )
 
     def choose(states: ndarray) -> ndarray:
         trees = search.all[: len(states)]

@@ -30,13 +30,17 @@ def _train(learner_class: type[GameLearner]) -> None:
     print(f"Seed {config.seed}, {learner.hardware}, writing to {folder}", flush=True)
     if learner.greeting():
         print(learner.greeting(), flush=True)
-    with learner.keeper.advising("agents", learner.folder, "positions"):
+    source = flags.get("game", game.name)
+    # A run imports and starts nothing that it names, so these must be given again.
+    again = ["--game", source] if game.name not in GAMES else []
+    again += ["--teacher", flags["teacher"]] if flags.get("teacher", "").lower().startswith("gtp") else []
+    with learner.keeper.advising("agents", learner.folder, "positions", "".join(f" {shlex.quote(x)}" for x in again)):
         learner.learn(verbose=True)
 
-    print(f"\nTrained for {learner.seconds / 60:.1f} minutes, in {learner.iteration:,} iterations.")
+    print(f"\nTrained for {learner.seconds / 60:.1f} minutes, on {learner.steps:,} positions.")
     print(f"Against plain search with {THEIR_SIMULATIONS} simulations a move, given {OUR_SIMULATIONS} of its own:")
     for part, record in learner.summary.get("parts", {FULL: learner.summary["eval_record"]}).items():
         print(f"  won {record['won']:3}, drew {record['drew']:3}, lost {record['lost']:3}: {PARTS[part]}")
-    named = f"--game {game.name if game.name in GAMES else shlex.quote(flags.get('game', 'MODULE'))}"
+    named = f"--game {shlex.quote(source)}"
     print(f"Run folder: {folder}\nTry next:\n  python -m agents.play {named} --run {folder}")
     print(f"  python -m agents.arena {folder} search {named}\n  python -m agents.watch {folder} {named}")

@@ -47,13 +47,16 @@ class Examples:
 
     def turned(self, rows: ndarray, rng: np.random.Generator) -> Columns:
         """These rows, each under a random symmetry."""
+        batch = self.unpacked(rows)
+        names = [name for name in BY_MOVE if name in batch]
+        turned = self.symmetries.turn_at_random(rng, batch["planes"], *(batch[name] for name in names))
+        return batch | dict(zip(["planes", *names], turned, strict=True))
+
+    def unpacked(self, rows: ndarray) -> Columns:
         batch, shape = rows_of(self.columns, rows), self.game.shape
         if "move" in batch:
             batch["policy"] = (batch.pop("move")[:, None] == np.arange(len(self.game.moves))).astype(np.float32)
-        planes = np.unpackbits(batch["planes"], axis=1, count=np.prod(shape)).reshape(-1, *shape)
-        names = [name for name in BY_MOVE if name in batch]
-        turned = self.symmetries.turn_at_random(rng, planes, *(batch[name] for name in names))
-        return batch | dict(zip(["planes", *names], turned, strict=True))
+        return batch | {"planes": np.unpackbits(batch["planes"], axis=1, count=np.prod(shape)).reshape(-1, *shape)}
 
     def state_dict(self) -> State:
         return {"added": self.added, "columns": {name: column[: len(self)] for name, column in self.columns.items()}}

@@ -33,7 +33,7 @@ from runkit.settings import Count, Finite, NonNegative, Positive, build
 from runkit.storage import State
 
 CHANGEABLE = ("minutes", "iterations", "eval_games", "device", "threads")
-EVALUATIONS, SECONDS_BETWEEN_EVALUATIONS, ITERATIONS_BETWEEN_EVALUATIONS = 10, 60, 20
+EVALUATIONS, BETWEEN_EVALUATIONS = 10, {"seconds": 120, "iterations": 20}  # at most, and at least
 MAX_GRAD_NORM, WARM_UP = 5.0, 100
 
 BatchSize = Annotated[int, Meta(ge=2, le=65_536)]
@@ -53,7 +53,9 @@ class GameConfig(RunConfig):
     weight_decay: NonNegative = 0.05  # Each step shrinks the matrices by this times the learning rate.
     batch_size: BatchSize = 256  # Positions in a gradient step.
     parallel_games: Annotated[int, Meta(ge=1, le=16_384)] = 256  # On each thread. On a GPU the default is 2,048.
-    eval_games: Annotated[int, Meta(ge=2, le=10_000)] = 32  # Against plain search, in each evaluation.
+    eval_games: Annotated[int, Meta(ge=2, le=10_000)] = (
+        32  # Against plain search, in each evaluation; rounded up to pairs.
+    )
 
 
 Config = TypeVar("Config", bound=GameConfig)
@@ -87,13 +89,18 @@ class GameLearner(ABC, Generic[Config]):
         sample = self._untrained("sample")
         self.hardware = Hardware.choose(sample, config.batch_size, config.device, config.threads, True, mixed=True)
         self.on_cpu = self.hardware.device.type == "cpu"
-        if not resume and not self.on_cpu and "parallel_games" not in given:
+        if (
+            not resume
+            and not self.on_cpu
+            and "parallel_games" not in given | presets_of(self.name).get(self.game.name, {})
+        ):
             self.config = replace(config, parallel_games=2048)
         self.workers = self.hardware.threads if self.on_cpu else 1  # that call networks side by side
         self.build()
         if resume:
             with self.keeper.restoring(resume):
                 self.config = replace(self.config, resume=str(resume))
+            self._check_budget(stored_settings(resume, self.name))
         self.prepare(given)
 
     @abstractmethod
@@ -142,17 +149,20 @@ class GameLearner(ABC, Generic[Config]):
         return self.trainer.summary
 
     @property
+    def unit(self) -> str:
+        return "iterations" if self.config.iterations else "seconds"
+
+    @property
     def budget(self) -> int:
-        """In iterations or seconds, as is `spent`."""
         return self.config.iterations or math.ceil(round(60 * self.config.minutes, 6))
 
-    def used(self) -> float:
-        """Of the budget, up to this moment. The iteration under way counts."""
+    def usage(self) -> dict[str, float]:
+        """Up to this moment. The iteration under way counts."""
         running = 0.0 if self._started is None else time.perf_counter() - self._started
-        return self.iteration if self.config.iterations else self.seconds + running
+        return {"iterations": self.iteration, "seconds": self.seconds + running}
 
     def spent(self) -> float:
-        return self.used()
+        return self.usage()[self.unit]
 
     def new_network(self, name: str) -> tuple[BoardNetwork, MuonDescent]:
         network = self._untrained(name).to(self.hardware.device)
@@ -211,6 +221,12 @@ class GameLearner(ABC, Generic[Config]):
             else:
                 setattr(self, name, state[name])
 
+    def _check_budget(self, before: dict[str, Any]) -> None:
+        config, used = self.config, self.usage()[self.unit]
+        if (config.minutes, config.iterations) != (before["minutes"], before["iterations"]) and self.budget <= used:
+            flag, amount = ("iterations", f"{used:,}") if config.iterations else ("minutes", f"{used / 60:.3g}")
+            raise UserError(f"The run has already taken {amount} {flag}. --{flag} is the total, so give more.")
+
     def _untrained(self, name: str) -> BoardNetwork:
         with seeded(derive_seed(self.config.seed, name)):
             return BoardNetwork.for_game(self.game, self.config.width, self.config.blocks, self.config.hidden)
@@ -231,9 +247,7 @@ class GameLearner(ABC, Generic[Config]):
         return game, changed(self.config_class, stored, {"komi": game.komi} | given, CHANGEABLE)
 
     def _plan(self) -> Plan:
-        counted = self.config.iterations is not None
-        least = ITERATIONS_BETWEEN_EVALUATIONS if counted else SECONDS_BETWEEN_EVALUATIONS
-        every = max(math.ceil(self.budget / EVALUATIONS), least)
+        every = max(math.ceil(self.budget / EVALUATIONS), BETWEEN_EVALUATIONS[self.unit])
         return Plan(
             title=f"{self.title} on {self.game.name}, against plain search",
             seed=self.config.seed,
@@ -242,6 +256,6 @@ class GameLearner(ABC, Generic[Config]):
             checkpoint_every=None,
             stop_at=None,
             unit="positions",
-            clock=Clock("iterations" if counted else "seconds", self.spent, self.remark),
+            clock=Clock(self.unit, self.spent, self.remark),
             keeps_latest=True,
         )

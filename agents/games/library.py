@@ -8,6 +8,7 @@ from agents.search.playouts import patterns_in
 from envs.games.boards import Boards
 from envs.games.game import Game
 from envs.games.sgf import read_records
+from runkit.errors import first_few
 from runkit.storage import State
 
 CAPACITY, PATTERN_CAPACITY, HELD_OUT_CAPACITY = 4_000_000, 50_000, 4096  # positions; the latest are kept
@@ -31,8 +32,7 @@ class Library:
         for record in found.records:
             self.add(*record.replay(self.game))
         report = f"{self.games:,} games from {path}, of which {self.positions:,} positions are kept"
-        more = [f"and {len(found.skipped) - NAMED:,} more"] * (len(found.skipped) > NAMED)
-        return "\n  ".join([report + ". Left out:" * bool(found.skipped), *found.skipped[:NAMED], *more])
+        return "\n  ".join([report + ". Left out:" * bool(found.skipped), *first_few(found.skipped, NAMED)])
 
     def add(self, states: ndarray, moves: ndarray) -> None:
         """One game."""

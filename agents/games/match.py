@@ -50,6 +50,10 @@ class Match:
         folders = [found[0] for side in (self.a, self.b) if (found := find_run(side.spec, self.game))]
         learned = [read_state(folder / runs.POLICY) for folder in folders if runs.read_config(folder)]
         name = self.game or next((run["game"] for run in learned if run.get("game") in GAMES), None)
+        if name is None and folders:
+            from agents.games.model import load_model
+
+            load_model(folders[0]).game()  # which says why it cannot name one
         komis = {run.get("komi") for run in learned if run.get("game") == make_game(name).name}
         if self.komi is None and len(komis) > 1:
             raise UserError(f"These runs learned at komi {' and '.join(map(str, komis))}. Choose one with --komi.")

@@ -73,15 +73,16 @@ class Model:
         def network(name: str) -> Evaluator:
             return Remembering(game, Inference(game, self.networks[name], device, threads, batch).of_planes)
 
-        if part in WITHOUT_SEARCH:
-            return network(part)
         if self.playout_weights is None and game.komi == self.komi:
             return network("both")
         playouts = Playouts(game, self.playout_weights, seed)
         if part == "playouts":
             return playouts
-        policy, value = [network("both")] * 2 if "both" in self.networks else (network("supervised"), network("value"))
-        share = {"priors": 1.0, "value": 0.0, FULL: self.playout_share}[part]
+        if "both" in self.networks:
+            policy = value = network("both")
+        else:
+            policy, value = network(part if part in WITHOUT_SEARCH else "supervised"), network("value")
+        share = {"priors": 1.0, FULL: self.playout_share}.get(part, 0.0)
         # A network's values hold only for the komi that it learned.
         return Mixed(policy, value, playouts, share if game.komi == self.komi else 1.0)
 
@@ -115,6 +116,8 @@ class Model:
         if set(networks) != ({"both"} if weights is None else {*WITHOUT_SEARCH, "value"}):
             raise ValueError("a network is missing")
         weights = None if weights is None else np.asarray(weights, np.float32)
+        if weights is not None and not (np.abs(weights) < 100).all():
+            raise ValueError("the playout policy is damaged")
         return cls(str(snapshot["game"]), snapshot["komi"], networks, weights, float(snapshot["playout_share"]))
 
     def _check(self, game: Game) -> None:

@@ -8,6 +8,7 @@ from numpy import ndarray
 from agents.search.search import Evaluator, Search
 from agents.search.tree import Selection
 from envs.games.game import Game
+from envs.games.outcome import is_go
 from envs.games.position import Position
 from runkit.errors import UserError
 
@@ -72,8 +73,8 @@ class Searcher:
         self.search.run(simulations, seconds)
         found = self.search.findings()
         move, value = int(found.move[0]), float(found.value[0])
-        if value < HOPELESS and position.moves[-1:] == (position.game.last_resort,):
-            move = position.game.last_resort  # search alone would play a lost game of Go out to the last eye
+        if value < HOPELESS and is_go(position.game) and position.moves[-1:] == (position.game.last_resort,):
+            move = position.game.last_resort  # a pass; search alone would play a lost game out to the last eye
         return Analysis(move, value, bool(found.proven[0]), found.visits[0], found.values[0])
 
     def forget(self) -> None:

@@ -41,7 +41,7 @@ def policy_games(
     So that games differ, each starts with some moves by `opener`, and then one at random.
     """
     boards, cells = Boards(game), game.shape[1] * game.shape[2]
-    lengths = rng.integers(cells * 2 // 3 + 1, size=(2, count)).min(0)
+    lengths = rng.integers(min(cells, game.longest) * 2 // 3 + 1, size=(2, count)).min(0)
     states = boards.onward(boards.starts(count), lengths, sampling(game, opener, rng))
     states = boards.onward(states, rng.integers(4, size=count).clip(max=1), lambda some: boards.random_moves(some, rng))
     sides = rng.integers(2, size=count)

@@ -17,9 +17,10 @@ from runkit.errors import UserError
 
 EMPTY = "-"  # the position before any move
 HEADINGS = ("position", "positions", "moves", "sequence")
+ANSWERS = ("score", "value", "result", "best", "move", "column")  # headings of a column that may look like a move
 HEADER_WITHIN = 20  # lines
 _WORD = re.compile(r"""[^\s,;|"'\[\]]+""")
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's error is none
+_COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # an id such as #1 is none, nor a spreadsheet's error
 _SCORE = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
@@ -33,6 +34,7 @@ class Header(NamedTuple):
     delimiter: str = ""  # none if there is only one column
     column: int = 0
     columns: int = 1
+    may_be_title: bool = False  # such as "Moves to check", whose later words head no columns
 
 
 class PositionFile:
@@ -80,19 +82,26 @@ class PositionFile:
                 break
             delimiter = next((mark for mark in "\t;|," if mark in text), " ")
             cells = _cells(text, delimiter)
-            column = next((i for i, cell in enumerate(cells) if cell.strip() in HEADINGS), None)
-            if column is not None:
-                header = Header(number, delimiter if len(cells) > 1 else "", column, len(cells))
+            named = [i for i, cell in enumerate(cells) if cell.strip() in HEADINGS]
+            if len(named) > 1:
+                both = " and ".join(cells[i].strip() for i in named)
+                raise self._error(number, f"{both} could each be the column of positions. Rename all but one")
+            for column in named:
+                may_be_title = not any(cell.strip() in ANSWERS for cell in cells[column + 1 : column + 2])
+                header = Header(number, delimiter if len(cells) > 1 else "", column, len(cells), may_be_title)
                 if delimiter != " " or column == 0 or cells[0] in ("id", "index"):  # not "Some hard positions"
                     return header
         return Header()
 
     def _moves(self, number: int, text: str) -> list[int]:
-        _, delimiter, column, columns = self._header
+        _, delimiter, column, columns, may_be_title = self._header
         if delimiter:
             cells = _cells(text, delimiter)
             if len(cells) <= column or any(map(str.strip, cells[columns:])):
                 raise self._error(number, f"the header has {columns} columns, but this line has {len(cells)}")
+            if may_be_title and sum(cell.strip() in self._numbers for cell in cells[column : column + 2]) == 2:
+                hint = f"If line {self._header.number} is a title, start it with #. If not, call the next column score"
+                raise self._error(number, f"the moves seem to go on in the next column. {hint}")
             if not (words := _WORD.findall(cells[column])):
                 raise self._error(number, f"there is no position. Write {EMPTY} for the empty board")
         else:
@@ -102,7 +111,7 @@ class PositionFile:
         if words == [EMPTY]:
             return []
         if self._packs and len(words) > 1 and len(words[0]) > 1:
-            hint = f"{text.strip()[:60]!r} is not a position. A title or comment must start with #"
+            hint = f"{text.strip()[:60]!r} is not a position. Start a title with #, or name the columns in a header"
             raise self._error(number, hint)
         try:
             return [self._numbers[name] for name in (words[0] if self._packs and len(words) == 1 else words)]
@@ -116,11 +125,13 @@ class PositionFile:
             return True
         if not self._packs or len(words) > 2:
             return False
-        if len(words[0]) > 1:
-            return True
-        if len(self._styles) == 1:
-            return "scored" in self._styles
-        if words[1] in self._numbers or len(words[1].lstrip("+-")) > 2:
+        like_moves = all(move in self._numbers for move in words[1])
+        if not like_moves or len(words[1]) <= 2:  # no score has three digits
+            if len(words[0]) > 1:
+                return True
+            if len(self._styles) == 1:
+                return "scored" in self._styles
+        if like_moves or len(words[1].lstrip("+-")) > 2:
             first, second = words
             hint = (
                 f"Write {first}{second} for moves, or {first} alone, or add a header that names the position's column"

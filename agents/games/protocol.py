@@ -176,6 +176,7 @@ class Server:
         komi = min(max((math.floor(self._komi) + math.ceil(self._komi)) / 2, -1000), 1000)
         if (size, komi) != (self.game.shape[1], self.game.komi):
             self.choice = self.choice._replace(game=go.make_go(size, komi))
+            self.choice.warn()
             self._searcher = self.choice.searcher(self.simulations, self.seconds, self.seed)
 
     def _move(self, word: str, complaint: str) -> int:

@@ -1,5 +1,6 @@
 """Players by the names that commands take. Torch is imported only for one that has a network."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,6 +37,11 @@ class Choice(NamedTuple):
     model: "Model | None"
     part: str
     description: str
+
+    def warn(self) -> None:
+        if self.model and self.model.komi != self.game.komi:
+            learned = f"This player learned at komi {self.model.komi:g}."
+            print(f"{learned} At {self.game.komi:g}, playouts take its value network's place.", file=sys.stderr)
 
     def searcher(
         self, simulations: int | None = None, seconds: float | None = None, seed: int = 0, threads: int = 1
@@ -97,7 +103,9 @@ def choose(game: str | Game | None, run: str | None = None, komi: float | None =
     if part and part not in model.parts:
         raise UserError(f"{folder} has no part named {part!r}. It has: {', '.join(model.parts)}.")
     description = "the trained player" if folder == shipped_run(played.name) else f"the run {folder}"
-    return Choice(played, model, part or FULL, description + f" ({part})" * bool(part))
+    choice = Choice(played, model, part or FULL, description + f" ({part})" * bool(part))
+    choice.warn()
+    return choice
 
 
 def find_run(spec: str, game: str | Game | None) -> tuple[Path, str] | None:

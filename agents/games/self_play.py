@@ -8,8 +8,8 @@ from numpy import ndarray
 
 from agents.games.batches import draw_from, scores
 from agents.games.examples import Columns, joined, packed, rows_of
-from agents.search.search import Evaluator, Search
-from agents.search.tree import NODE, Selection
+from agents.search.search import Evaluator, Search, tree_bytes
+from agents.search.tree import Selection
 from envs.games.game import FIRST, ONGOING, Game
 from runkit.jit import unlocked
 from runkit.storage import State
@@ -25,7 +25,7 @@ KEPT = ("planes", "legal", "policy")
 class SelfPlay:
     def __init__(self, game: Game, evaluator: Evaluator, config: "AlphaZeroConfig", games: int, seed: int) -> None:
         self.config, self.games = config, games
-        memory = (games + 1) * 4 * config.simulations * len(game.moves) * NODE.itemsize
+        memory = (games + 1) * tree_bytes(game, config.simulations)
         selection = Selection(True, config.exploration, noise=config.noise)
         self.search = Search(game, evaluator, trees=games, selection=selection, memory=memory, seed=seed)
         self.boards, self.made = self.search.boards, np.zeros(games, np.int64)

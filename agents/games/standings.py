@@ -8,6 +8,7 @@ from typing import Any
 from agents.games.elo import elo, score_interval
 from agents.games.match import Match, Played, Side
 from envs.games.catalogue import make_game
+from runkit.errors import first_few
 
 LISTED = 10  # forfeits or doubts in a report
 
@@ -50,8 +51,7 @@ def report(found: dict[str, Any]) -> str:
     rows += [("A's score", f"{found['score']:.1%} (95% interval {low:.1%} to {high:.1%})")]
     rows += [("Elo, A - B", f"{elo(found['score']):+.0f} (95% interval {elo(low):+.0f} to {elo(high):+.0f})")]
     for name, notes in (("Forfeit", found["forfeits"]), ("In doubt", found["doubts"])):
-        rows += [(name, note) for note in notes[:LISTED]]
-        rows += [(name, f"and {len(notes) - LISTED:,} more")] * (len(notes) > LISTED)
+        rows += [(name, note) for note in first_few(notes, LISTED)]
     if found["doubts"]:
         rows += [("", "Every stone counts as alive here. Tell the engine to capture dead stones before it passes.")]
     komi = "" if found["komi"] is None else f", komi {found['komi']:g}"

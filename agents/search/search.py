@@ -11,12 +11,14 @@ from numpy.lib.recfunctions import repack_fields
 
 from agents.search.playouts import Playouts
 from agents.search.simulation import Forest, Leaves, simulator, with_playouts
-from agents.search.tree import NO_PARENT, NODE, PUCT, UCT, Selection, clear, keep_subtree, sign_of
+from agents.search.tree import NO_PARENT, NODE, PUCT, UCT, Selection, clear, is_whole, keep_subtree, sign_of
 from envs.compiled import streams
 from envs.games.boards import Boards
 from envs.games.game import DRAW, ONGOING, Game, score
+from runkit import signals
 from runkit.errors import UserError
 from runkit.jit import unlocked
+from runkit.memory import available_bytes
 from runkit.seeds import derive_seed
 from runkit.storage import State
 
@@ -27,6 +29,11 @@ MEMORY = 2**28  # bytes for all of a search's trees. Once one is full, its leave
 MOST_SIMULATIONS = 2**30
 PLAYOUTS_PER_ROUND = 256
 PACKED = repack_fields(NODE)  # as nodes are stored
+
+
+def tree_bytes(game: Game, simulations: int) -> int:
+    """Ample for one tree. Forced moves are followed, so a simulation may expand more than one node."""
+    return min(2 * (simulations + game.longest) * len(game.moves) * NODE.itemsize, MEMORY)
 
 
 class Findings(NamedTuple):
@@ -72,7 +79,12 @@ class Search:
         self.selection = selection or (UCT if isinstance(self.evaluator, Playouts) else PUCT)
         options, rows = len(game.moves), trees * width
         capacity = max(memory // NODE.itemsize // (trees + 1), options + 1)
-        nodes = np.zeros((trees + 1, capacity), NODE)  # the system lends a page only once it is written to
+        if memory > MEMORY and memory > available_bytes():
+            raise UserError(
+                f"{trees:,} trees need {memory / 1e9:,.1f} GB, which is more than is free. "
+                "Lower the simulations, or the games searched at once."
+            )
+        nodes = np.zeros((trees + 1, capacity), NODE)
         used, goals = np.zeros((2, trees), np.int64)
         noise = np.zeros((trees, options), np.float32)
         self.forest = Forest(nodes[:-1], used, self.boards.starts(trees), goals, noise, streams(seed, trees))
@@ -103,8 +115,13 @@ class Search:
         self._note_endings(trees)
 
     def advance(self, moves: ndarray, trees: ndarray | None = None) -> None:
-        """Play a legal move at each root, and keep what is known of the position that follows."""
+        """Play a move at each root whose game goes on, and keep what is known of the position that follows."""
         trees = self.all[: len(moves)] if trees is None else trees
+        legal = self.boards.legal(self.forest.states[trees])
+        going, allowed = legal.any(1), (legal & (np.arange(legal.shape[1]) == np.reshape(moves, (-1, 1)))).any(1)
+        if (going & ~allowed).any():
+            raise UserError(f"The move for tree {trees[going & ~allowed][0]} is not legal.")
+        trees, moves = trees[going], np.asarray(moves)[going]
         states = self.forest.states[trees]
         self.boards.play(states, moves)
         self.forest.states[trees] = states
@@ -126,6 +143,7 @@ class Search:
 
     def step(self) -> None:
         """One round of simulations in every tree that is short of its goal."""
+        signals.quit_if_told_twice()
         forest, leaves, evaluator = self.forest, self._leaves, self.evaluator
         if isinstance(evaluator, Playouts) and not self.selection.puct:
             simulate = with_playouts(self._simulator.descend, evaluator.play_out)
@@ -173,6 +191,8 @@ class Search:
             getattr(self.forest, name)[...] = state[name]
         trees = np.split(state["nodes"].view(PACKED), np.cumsum(self.forest.used)[:-1])
         for row, nodes in zip(self.forest.nodes, trees, strict=True):
+            if not is_whole(nodes, len(self.game.moves)):
+                raise ValueError("a search tree is damaged")
             row[: len(nodes)] = nodes
 
     def _note_endings(self, trees: ndarray) -> None:

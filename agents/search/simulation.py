@@ -80,12 +80,13 @@ def _simulator(mover: Any, is_legal: Any, play: Any, winner: Any, sudden: bool) 
         nodes, options = forest.nodes[tree], forest.noise.shape[1]
         node, count, hopeful = nodes[at], 0, 0
         node.first, node.mover = forest.used[tree], mover(state)
+        looks_ahead = sudden and forest.goals[tree] > 1  # a single simulation gives the evaluator's own choice
         for move in range(options):
             if is_legal(state, move):
                 index = node.first + below(forest.rng[tree], count + 1)
                 nodes[node.first + count] = nodes[index]
                 clear(nodes, index, at, move)
-                if sudden:
+                if looks_ahead:
                     nodes[index].winner, nodes[index].depth = look_ahead(state, move, options, scratch)
                 nodes[index].prior = nodes[index].winner != 1 - node.mover
                 count, hopeful = count + 1, hopeful + int(nodes[index].prior)

@@ -170,3 +170,11 @@ def keep_subtree(nodes: ndarray, move: int, spare: ndarray) -> int:
     for at in range(used):
         nodes[at] = spare[at]
     return used
+
+
+def is_whole(nodes: ndarray, moves: int) -> bool:
+    """Whether a stored tree's links stay within it, and lead neither down nor up in a circle."""
+    at, first, parent = np.arange(len(nodes)), nodes["first"].astype(np.int64), nodes["parent"]
+    down = (nodes["children"] == 0) | ((nodes["children"] > 0) & (first > at) & (first + nodes["children"] <= len(at)))
+    up = (parent >= NO_PARENT) & (parent < at)
+    return len(at) > 0 and bool((down & up & (nodes["move"] >= 0) & (nodes["move"] < moves)).all())

@@ -57,7 +57,9 @@ def _replay(text: bytes, given: Game | None) -> Replay:
 def _game_of(facts: dict[str, str], given: Game | None) -> Game:
     if facts["GM"] in ("", "1"):
         komi = re.match(r"-?\d{1,3}(\.\d+)?", facts["KM"].replace(",", "."))
-        return go.make_go(int(facts["SZ"].partition(":")[0] or 19), round(2 * float(komi[0])) / 2 if komi else 0)
+        if not (size := facts["SZ"].partition(":")[0].strip() or "19").isdecimal():
+            raise UserError(f"the board's size, {size[:20]!r}, is not a number")
+        return go.make_go(int(size), round(2 * float(komi[0])) / 2 if komi else 0)
     if given is None and facts["GAME"] not in GAMES:  # a record imports nothing
         raise UserError(f"it is a game of {facts['GAME'][:40] or 'another kind'}. Name its module with --game.")
     return given or make_game(facts["GAME"])
@@ -66,7 +68,7 @@ def _game_of(facts: dict[str, str], given: Game | None) -> Game:
 def _result(last: Position, recorded: str) -> str:
     if last.over:
         return result_text(last)
-    if won := re.fullmatch(r"([bw])\+\s*(?:(\d+(?:\.\d+)?)|(.?).*)", recorded.lower()):
+    if won := re.fullmatch(r"([bw])\+\s*(?:(\d+(?:\.\d+)?)|(.?).*)", recorded.lower().replace(",", ".")):
         how = f" by {float(won[2]):g} point{'s' * (float(won[2]) != 1)}" if won[2] else REASONS.get(won[3], "")
         return f"{last.game.players['bw'.index(won[1])]} wins{how}"
     return "Draw" if recorded.lower() in ("0", "draw", "jigo") else "No result"

@@ -19,13 +19,15 @@ from envs.games import go
 from envs.games.game import DRAW, FIRST, ONGOING, SECOND, Game
 from envs.games.handicap import handicap_moves
 from envs.games.outcome import is_go
-from runkit.errors import UserError
+from runkit.errors import UserError, first_few
 
 COLOURS = "BW"  # by player
 Node = dict[str, list[bytes]]
 
 _START = re.compile(rb"\(\s*(?:;|(?=[A-Za-z]+\[))")  # some old programs leave out the first semicolon
 _TO_BRACKET = re.compile(rb"(?:[^()\[]++|\[(?:[^\\\]]++|\\.)*+\])*+([()])", re.DOTALL)
+# A node with one of these properties starts a game, even if the one before it was cut off.
+_BEFORE_ROOT = re.compile(rb"(?=\(\s*+;(?:\s*+[A-Z]{1,2}\[[^\]]{0,200}+\]){0,20}?\s*+(?:GM|FF|SZ)\[[\w:]++\])")
 _CHARSET = re.compile(rb"\bCA\[\s*([\w-]+)\s*\]")
 
 
@@ -87,8 +89,7 @@ def read_records(path: str | Path, game: Game) -> Records:
                 reason = error if isinstance(error, UserError) else f"damaged ({error})"
                 found.skipped.append(f"{source}: {reason}")
     if not found.records:
-        more = [f"and {len(found.skipped) - 3:,} more"] * (len(found.skipped) > 3)
-        raise UserError("\n  ".join([f"{path} holds no usable record of {game.name}:", *found.skipped[:3], *more]))
+        raise UserError("\n  ".join([f"{path} holds no usable record of {game.name}:", *first_few(found.skipped, 3)]))
     return found
 
 
@@ -131,13 +132,14 @@ def _as_utf8(data: bytes) -> bytes:
 
 def games_in(data: bytes) -> Iterator[bytes]:
     """Each by itself, so that damage to one spares the rest, and a large collection is never parsed all at once."""
-    data, at = _as_utf8(data), 0
-    while start := _START.search(data, at):
-        at, depth = start.end(), 1
-        while depth and (bracket := _TO_BRACKET.match(data, at)):
-            at, depth = bracket.end(), depth + (1 if bracket[1] == b"(" else -1)
-        at = len(data) if depth else at
-        yield b"(;" + data[start.end() : at]
+    for piece in map(_as_utf8, _BEFORE_ROOT.split(data)):
+        at = 0
+        while start := _START.search(piece, at):
+            at, depth = start.end(), 1
+            while depth and (bracket := _TO_BRACKET.match(piece, at)):
+                at, depth = bracket.end(), depth + (1 if bracket[1] == b"(" else -1)
+            at = len(piece) if depth else at
+            yield b"(;" + piece[start.end() : at]
 
 
 def parse_record(text: bytes, game: Game, source: str) -> Record:
@@ -145,8 +147,10 @@ def parse_record(text: bytes, game: Game, source: str) -> Record:
     _check_kind(nodes[0], game)
     numbers, stones, played = _numbers(game), dict[int, int](), list[tuple[int, int]]()
     try:
-        for node in nodes:
+        for at, node in enumerate(nodes):
             if "AB" in node or "AW" in node or "AE" in node:
+                if played and not any("B" in later or "W" in later for later in nodes[at:]):
+                    break  # dead stones are lifted after the last move
                 if played or not is_go(game):
                     raise UserError(f"stones are added or removed after move {len(played)}")
                 stones = _set_up(stones, node, game)
@@ -174,7 +178,9 @@ def _check_kind(root: Node, game: Game) -> None:
     elif kind != "1":
         raise UserError("not Go")
     elif {side.strip().lstrip("0") for side in size.split(":")} != {str(game.shape[1])}:
-        raise UserError(f"the board's size is {size[:20]}, not {game.shape[1]}")
+        raise UserError(
+            f"the board's size is {size[:20]}{' (no SZ is given)' * ('SZ' not in root)}, not {game.shape[1]}"
+        )
 
 
 def _set_up(stones: dict[int, int], node: Node, game: Game) -> dict[int, int]:

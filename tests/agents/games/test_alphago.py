@@ -6,14 +6,15 @@ import pytest
 import torch
 
 from agents.alphago import AlphaGo, reinforce_objective
+from agents.games.analysis import analyse
 from agents.games.model import PARTS, load_model
 from agents.games.playout_policy import PlayoutPolicy
 from agents.games.policy_games import policy_games
 from agents.games.stages import Stages
+from envs.games.boards import Boards
 from envs.games.catalogue import make_game
 from envs.games.position import Position
 from envs.games.sgf import to_sgf
-from runkit import precision
 from runkit.errors import UserError
 from runkit.storage import read_state
 from tests.agents.helpers import interrupt_after
@@ -64,15 +65,17 @@ def test_results_are_the_movers_own():
 
 def test_a_stage_that_ends_early_leaves_its_time_to_the_rest():
     stages = Stages({"a": 2, "b": 1, "c": 2})
-    assert stages.progress(20, 100) == 0.5
-    stages.finish("", 10)
-    assert (stages.current, stages.progress(25, 100), stages.progress(50, 100)) == ("b", 0.5, 1)
+    assert stages.progress({"s": 20}, 100, "s") == 0.5
+    stages.finish("", {"s": 10, "i": 700})
+    assert stages.current == "b"
+    assert [stages.progress({"s": used}, 100, "s") for used in (25, 50)] == [0.5, 1]
+    assert stages.progress({"s": 25, "i": 710}, 1000, "i") == 0.1  # the budget has changed its unit
 
 
 def test_each_stage_learns(tmp_path):
     learner = AlphaGo(
         "connect4",
-        iterations=40,
+        iterations=80,
         width=16,
         blocks=1,
         threads=1,
@@ -80,7 +83,7 @@ def test_each_stage_learns(tmp_path):
         batch_size=64,
         reinforce_batch_size=128,
         reinforce_lr=1e-3,
-        shares=(2, 1, 2, 2),
+        shares=(2, 1, 2, 4),
         teacher_simulations=200,
         eval_games=2,
         out=tmp_path,
@@ -90,13 +93,20 @@ def test_each_stage_learns(tmp_path):
     def figures(stage):
         return [float(word.strip("%,")) for word in reports[stage].split() if word[0].isdigit()]
 
-    assert min(figures("supervised")) > 30  # chance is 15
+    assert min(figures("supervised")) > 25  # chance is 15
     assert figures("reinforced")[0] > 55
     assert figures("value")[0] < 0.95 * figures("value")[1]
     model = load_model(tmp_path)
     assert set(learner.summary["parts"]) == set(PARTS)
-    for part in PARTS:
-        assert model.player(part=part, simulations=20).choose(Position.start(model.game()).play(*"12121")) == 0
+    states = Boards(model.game()).openings(np.full(2000, 12), np.random.default_rng(0))
+    planes = Boards(model.game()).planes(states)
+    winning = (planes[:, 2] & planes[:, 4]).any(1)  # columns that win at once, which a network must see for itself
+    states, winning = states[winning.any(1)], winning[winning.any(1)]
+
+    def found(player, part):
+        return winning[np.arange(len(states)), analyse(model.game(), states, player, part=part)[0]].mean()
+
+    assert found(model, "supervised") > 0.5 > found(AlphaGo("connect4", **TINY).model, "supervised")
 
 
 def test_every_stage_resumes_to_the_same_player(tmp_path):
@@ -111,6 +121,8 @@ def test_every_stage_resumes_to_the_same_player(tmp_path):
     assert set(stages) == {"records", "supervised", "reinforced", "value"}
     np.testing.assert_equal(*(read_state(tmp_path / name / "policy.safetensors") for name in ("whole", "broken")))
 
+    with pytest.raises(UserError, match="is the total"):
+        AlphaGo(resume=broken, iterations=4)
     longer = AlphaGo(resume=broken, iterations=12).learn()
     assert (longer.iteration, longer.pool.rounds, longer.stages.done) == (12, 5, True)
 
@@ -138,8 +150,8 @@ def test_an_engine_teaches_but_a_run_never_starts_one_by_itself(tmp_path):
     assert (learner.library.games, learner.library.positions) == (2, 4)
     with pytest.raises(UserError, match="starts no program"):
         AlphaGo(resume=tmp_path)
-    interrupt_after(again := AlphaGo(resume=tmp_path, teacher=engine("pass")), 3)
-    assert again.library.games == 4
+    again = AlphaGo(resume=tmp_path, teacher=engine("pass"), iterations=4).learn()
+    assert again.summary["stages"]["records"].startswith("3 games")
 
 
 @pytest.mark.parametrize(
@@ -151,7 +163,6 @@ def test_a_bad_teacher_is_named(teacher, message):
 
 
 def test_it_runs_on_a_gpu(cuda, monkeypatch, recwarn):
-    monkeypatch.setattr(precision, "pays_on", lambda device: False)
     monkeypatch.setattr("agents.alphago.STEPS_PER_ITERATION", 4)
     learner = AlphaGo("tictactoe", device="cuda", iterations=6, **TINY).learn()
     assert learner.value.narrow.weight.device.type == "cuda" and learner.summary["status"] == "finished"

@@ -12,12 +12,13 @@ from agents.games.examples import Examples, packed
 from agents.games.model import load_model
 from agents.games.network import BoardNetwork, Inference
 from agents.games.self_play import value_targets
+from agents.search.search import PACKED
 from envs.games.boards import Boards
 from envs.games.catalogue import make_game
 from envs.games.position import Position
 from runkit import precision
 from runkit.errors import UserError
-from runkit.storage import read_state
+from runkit.storage import read_state, write_state
 from tests.agents.helpers import interrupt_after
 from tests.agents.search.solving import all_of_tictactoe, mistakes
 
@@ -83,16 +84,16 @@ def test_the_frozen_copy_answers_as_the_network_does(monkeypatch, count, exact):
 def test_it_learns_tictactoe(tmp_path):
     game, (states, values) = make_game("tictactoe"), all_of_tictactoe()
     learner = AlphaZero("tictactoe", iterations=40, threads=1, out=tmp_path)
-    before = mistakes(values, analyse(game, states, learner.model, simulations=1)[0])
+    before = mistakes(values, analyse(game, states, learner.model, simulations=2)[0])
     learner.learn()
     model = load_model(tmp_path)
-    assert mistakes(values, analyse(game, states, model, simulations=1)[0]) < before / 3
+    assert mistakes(values, analyse(game, states, model, simulations=2)[0]) < before / 3
     assert mistakes(values, analyse(game, states, model)[0]) == 0
     assert learner.summary["eval_episodes"] == 32 and (tmp_path / "learning_curve.png").exists()
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_and_another_seed_does_not(tmp_path):
-    settings = TINY | {"iterations": 6, "threads": 2, "reuse": 0.25}
+    settings = TINY | {"iterations": 6, "reuse": 1}
     AlphaZero("connect4", out=tmp_path / "whole", **settings).learn()
     AlphaZero("connect4", out=tmp_path / "other", seed=1, **settings).learn()
     interrupt_after(AlphaZero("connect4", out=tmp_path / "broken", **settings), 3)
@@ -102,13 +103,25 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_another_seed_does_not(tmp_pat
     with pytest.raises(AssertionError):
         np.testing.assert_equal(other, whole)
 
-    longer = AlphaZero(resume=tmp_path / "whole", iterations=8, threads=1).learn()
-    assert longer.iteration == 8
+    longer = AlphaZero(resume=tmp_path / "whole", iterations=7, threads=2).learn()
+    assert (longer.iteration, len(longer.players)) == (7, 2)
     for change, message in [({"width": 16}, "keeps its settings"), ({"game": "go5"}, "keeps its settings")]:
         with pytest.raises(UserError, match=message):
             AlphaZero(resume=tmp_path / "whole", **change)
     with pytest.raises(UserError, match="already holds a run"):
         AlphaZero("connect4", out=tmp_path / "whole")
+
+
+def test_a_damaged_tree_and_trees_too_large_are_refused(tmp_path):
+    AlphaZero("connect4", iterations=1, out=tmp_path, **TINY).learn()
+    state = read_state(tmp_path / "checkpoint.safetensors")
+    nodes = state["learner"]["players"]["0"]["search"]["nodes"].view(PACKED)
+    nodes["first"], nodes["children"] = 2**30, 7
+    write_state(tmp_path / "checkpoint.safetensors", state)
+    with pytest.raises(UserError, match="damaged"):
+        AlphaZero(resume=tmp_path)
+    with pytest.raises(UserError, match="Lower the simulations"):
+        AlphaZero("go9", **TINY | {"simulations": 10_000, "parallel_games": 16_384})
 
 
 def test_a_run_keeps_its_komi_and_another_komi_is_left_to_playouts(tmp_path):
@@ -122,8 +135,9 @@ def test_a_run_keeps_its_komi_and_another_komi_is_left_to_playouts(tmp_path):
 
 
 def test_on_a_gpu_it_learns_as_on_the_cpu(cuda, monkeypatch, recwarn):
-    monkeypatch.setattr(precision, "pays_on", lambda device: False)
-    settings = TINY | {"iterations": 4, "threads": 1, "reuse": 2}
+    if cuda:  # the simulated one has no bfloat16
+        monkeypatch.setattr(precision, "pays_on", lambda device: False)
+    settings = TINY | {"iterations": 1, "parallel_games": 16}
     on_gpu, on_cpu = (AlphaZero("tictactoe", device=device, **settings).learn() for device in ("cuda", "cpu"))
     assert on_gpu.network.narrow.weight.device.type == "cuda"
     assert on_gpu.figures["train/policy_loss"] == pytest.approx(

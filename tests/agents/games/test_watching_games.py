@@ -112,7 +112,7 @@ def test_a_records_own_result_comes_before_our_count(record, facts, result, coun
     [
         ("", "holds no SGF"),
         ("(;SZ[25];B[aa])", "2 to 19 lines"),
-        ("(;SZ[big];B[aa])", "damaged"),
+        ("(;SZ[big];B[aa])", "not a number"),
         ("(;SZ[9];B[aa", "damaged"),
         ("(;GM[0]GAME[my_game];B[1])", "Name its module with --game"),
     ],

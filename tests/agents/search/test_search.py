@@ -1,3 +1,7 @@
+import os
+import signal
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +16,9 @@ from envs.games.boards import Boards
 from envs.games.catalogue import make_game
 from envs.games.game import ONGOING
 from envs.games.position import Position
+from runkit import signals
 from runkit.errors import UserError
+from runkit.threads import side_by_side
 from tests.agents.search.solving import all_of_tictactoe, exact_values, mistakes
 
 
@@ -147,6 +153,32 @@ def test_a_tree_grows_the_same_alone_as_among_others():
     for tree, state in enumerate(states):
         alone.plant(state[None]), alone.run(100)
         np.testing.assert_array_equal(alone.findings().visits[0], together.findings().visits[tree])
+
+
+def test_advancing_leaves_finished_games_alone_and_refuses_an_illegal_move():
+    game = make_game("connect4")
+    search, states = (
+        Search(game, trees=2),
+        np.array([Position.start(game).play(*line).state for line in ("1212121", "11111")]),
+    )
+    search.plant(states)
+    search.advance(np.array([0, 0]))
+    assert (search.forest.states == states).all(1).tolist() == [True, False]
+    for move in (0, 7, -1):
+        with pytest.raises(UserError, match="tree 1 is not legal"):
+            search.advance(np.array([0, move]))
+
+
+def test_a_second_ctrl_c_stops_searches_on_other_threads():
+    def search(index):
+        if index:
+            for _ in range(2):
+                time.sleep(0.05)
+                os.kill(os.getpid(), signal.SIGINT)
+        Search(make_game("go9"), memory=2**20).run(simulations=10**9)
+
+    with pytest.raises(KeyboardInterrupt), signals.deferred():
+        side_by_side(search, [0, 1])
 
 
 def test_a_searcher_keeps_its_tree_only_while_positions_follow_on():

@@ -95,7 +95,7 @@ def test_play_may_go_on_after_two_passes(tmp_path):
         ("(;SZ[7];B[hh])", "not on the board"),
         ("(;SZ[7];B;W[aa])", "damaged"),
         ("(;SZ[7];B[dd];W[a", "damaged"),
-        ("(;SZ[7];B[dd];AW[aa])", "after move 1"),
+        ("(;SZ[7];B[dd];AW[aa];W[bb])", "after move 1"),
         ("(;SZ[7]AB[dd])", "no moves"),
     ],
 )
@@ -148,3 +148,11 @@ def test_sgfmill_agrees_with_what_we_write(seed):
     lead = board.area_score() - theirs.get_komi()
     assert [theirs.get_player_name(colour) for colour in "bw"] == names
     assert theirs.get_root().get("RE") == (f"{'BW'[lead < 0]}+{abs(lead):g}" if lead else "0")
+
+
+def test_a_game_that_is_cut_off_spares_those_after_it_and_each_has_its_own_charset(tmp_path):
+    good = "(;PB[\u8868]CA[{}]SZ[7];B[dd](;W[cc];AE[cc])(;W[ee]))"
+    games = [good.format("UTF-8").encode(), b"(;SZ[7];B[dd];W[cc]", good.format("Shift_JIS").encode("shift_jis") * 5]
+    (tmp_path / "many.sgf").write_bytes(b"".join(games))
+    found = read_records(tmp_path, make_game("go7"))
+    assert [len(record.moves) for record in found.records] == [2] * 6 and len(found.skipped) == 1
