@@ -51,9 +51,7 @@ class AlphaGoConfig(GameConfig):
     reinforce_lr: Positive = 3e-4  # REINFORCE's learning rate.
     reinforce_batch_size: BatchSize = 1024  # And its batch, which is larger since its gradient is noisy.
     entropy_weight: NonNegative = 0.02  # Keeps REINFORCE's policy from settling on one line too soon.
-    positions_per_game: Count = (
-        8  # That the value network learns from, on average. More would let it learn games by heart.
-    )
+    positions_per_game: Count = 8  # On average, for the value network. With more it learns games by heart.
     playout_share: Fraction = 0.5  # Lambda: a leaf's value is (1 - lambda) v + lambda z, with z from a playout.
 
 

@@ -8,10 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import agents
+from agents.alphago import AlphaGo
+from agents.alphazero import AlphaZero
 from agents.core.catalogue import agent_class
+from agents.games.shipped import shipped_run
 from agents.ppo import PPO
+from envs.games.position import Position
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -34,3 +39,22 @@ def test_format_1_of_action_values(tmp_path, algo, obs, values):
     folder = shutil.copytree(STORED / f"{algo}-format-1", tmp_path / "run")
     assert agents.load(folder).decide((obs,), None).action_values == pytest.approx(values, rel=1e-4)
     assert agent_class(algo)(resume=folder, steps=192).learn().steps == 192
+
+
+@pytest.mark.parametrize(("learner", "value"), [(AlphaZero, -0.011273), (AlphaGo, -0.005958)])
+def test_format_1_of_board_games(tmp_path, learner, value):
+    folder = shutil.copytree(STORED / f"{learner.name}-format-1", tmp_path / "run")
+    model = agents.load(folder)
+    network = model.networks.get("both") or model.networks["value"]
+    planes = torch.from_numpy(Position.start(model.game()).play("5", "2").planes[None])
+    assert network(planes)[1].item() == pytest.approx(value, abs=1e-4)
+    assert learner(resume=folder, iterations=6).learn().iteration == 6
+
+
+@pytest.mark.parametrize(("game", "move"), [("connect4", "4"), ("go7", "D4")])
+def test_the_trained_players_are_small_and_know_the_first_move(game, move):
+    """The centre is the only winning move in Connect Four, and the accepted best on 7x7."""
+    folder = shipped_run(game)
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 2_000_000
+    model = agents.load(folder)
+    assert model.game().moves[model.player().choose(Position.start(model.game()))] == move

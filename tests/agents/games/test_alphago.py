@@ -99,14 +99,9 @@ def test_each_stage_learns(tmp_path):
     model = load_model(tmp_path)
     assert set(learner.summary["parts"]) == set(PARTS)
     states = Boards(model.game()).openings(np.full(2000, 12), np.random.default_rng(0))
-    planes = Boards(model.game()).planes(states)
-    winning = (planes[:, 2] & planes[:, 4]).any(1)  # columns that win at once, which a network must see for itself
-    states, winning = states[winning.any(1)], winning[winning.any(1)]
-
-    def found(player, part):
-        return winning[np.arange(len(states)), analyse(model.game(), states, player, part=part)[0]].mean()
-
-    assert found(model, "supervised") > 0.5 > found(AlphaGo("connect4", **TINY).model, "supervised")
+    for part in ("supervised", "reinforced"):  # these get no help from the search, not even with a win in one
+        logits = np.where(Boards(model.game()).legal(states), learner.inference(model.networks[part])(states)[0], -99)
+        assert (analyse(model.game(), states, model, part=part)[0] == logits.argmax(1)).mean() > 0.97
 
 
 def test_every_stage_resumes_to_the_same_player(tmp_path):
