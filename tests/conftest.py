@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run in as many processes as there are cores
 os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])  # for the commands that tests run elsewhere
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, and its children would too
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

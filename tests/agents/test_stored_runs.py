@@ -48,7 +48,7 @@ def test_format_1_of_board_games(tmp_path, learner, value):
     network = model.networks.get("both") or model.networks["value"]
     planes = torch.from_numpy(Position.start(model.game()).play("5", "2").planes[None])
     assert network(planes)[1].item() == pytest.approx(value, abs=1e-4)
-    assert learner(resume=folder, iterations=6).learn().iteration == 6
+    assert learner(resume=folder, iterations=16).learn().iteration == 16
 
 
 @pytest.mark.parametrize(("game", "move"), [("connect4", "4"), ("go7", "D4")])
