@@ -61,7 +61,7 @@ def reinforce_objective(log_prob: Tensor, z: Tensor, baseline: Tensor) -> Tensor
 
 
 class AlphaGo(GameLearner[AlphaGoConfig]):
-    name, title = "alphago", "AlphaGo"
+    name = "alphago"
     config_class = AlphaGoConfig
     saved = (
         "stages",

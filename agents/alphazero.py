@@ -48,7 +48,7 @@ def alphazero_loss(logits: Tensor, v: Tensor, legal: Tensor, pi: Tensor, z: Tens
 
 
 class AlphaZero(GameLearner[AlphaZeroConfig]):
-    name, title = "alphazero", "AlphaZero"
+    name = "alphazero"
     config_class = AlphaZeroConfig
     saved = ("descent", "examples", "owed")
 

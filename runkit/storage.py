@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -86,6 +86,23 @@ def read_state(path: Path) -> State:
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise UserError(f"{path} is missing, damaged or not one of Palaestra's: {error}") from None
     return state
+
+
+def states_of(owner: object, names: Iterable[str]) -> State:
+    """These attributes: arrays, JSON values, or parts with a `state_dict`."""
+    parts = {name: getattr(owner, name) for name in names}
+    return {name: part.state_dict() if hasattr(part, "state_dict") else part for name, part in parts.items()}
+
+
+def restore_states(owner: object, names: Iterable[str], state: State) -> None:
+    for name in names:
+        part = getattr(owner, name)
+        if hasattr(part, "load_state_dict"):
+            part.load_state_dict(state[name])
+        elif isinstance(part, np.ndarray):
+            part[...] = state[name]  # compiled code may hold on to it
+        else:
+            setattr(owner, name, state[name])
 
 
 def in_blocks(array: np.ndarray) -> State:

@@ -37,3 +37,13 @@ def simulated():
 
     with simulated_device() as device:
         yield device
+
+
+@pytest.fixture
+def words(monkeypatch):
+    """All the text that is drawn."""
+    from runkit import canvas
+
+    seen, stencil = [], canvas._stencil
+    monkeypatch.setattr(canvas, "_stencil", lambda text, *style: seen.append(text) or stencil(text, *style))
+    return seen

@@ -22,7 +22,7 @@ from runkit.keeper import PLACES, Keeper, places_in
 from runkit.logs import Row
 from runkit.loop import Plan, Score, Trainer
 from runkit.settings import build
-from runkit.storage import State
+from runkit.storage import State, restore_states, states_of
 
 if TYPE_CHECKING:
     from runkit.hardware import Hardware
@@ -136,21 +136,12 @@ class Agent(ABC, Generic[Config]):
         return self.policy.snapshot()
 
     def state_dict(self) -> State:
-        parts = {name: getattr(self, name) for name in self.saved}
-        states = {name: part.state_dict() if hasattr(part, "state_dict") else part for name, part in parts.items()}
-        return {"steps": self.steps, "policy": self.snapshot()} | states
+        return {"steps": self.steps, "policy": self.snapshot()} | states_of(self, self.saved)
 
     def load_state_dict(self, state: State) -> None:
         self.steps = state["steps"]
         self.policy.restore(state["policy"])
-        for name in self.saved:
-            part = getattr(self, name)
-            if hasattr(part, "load_state_dict"):
-                part.load_state_dict(state[name])
-            elif isinstance(part, np.ndarray):
-                part[...] = state[name]  # compiled code may hold on to it
-            else:
-                setattr(self, name, state[name])
+        restore_states(self, self.saved, state)
 
     def score(self, snapshot: State, seed: int, final: bool) -> Score:
         return self.sample(snapshot, seed, final)

@@ -4,6 +4,7 @@ import shlex
 import sys
 from typing import NoReturn
 
+from agents.core.catalogue import title_of
 from agents.games.learner import GameLearner
 from agents.games.model import FULL, PARTS
 from agents.games.yardstick import OUR_SIMULATIONS, THEIR_SIMULATIONS
@@ -26,7 +27,7 @@ def _train(learner_class: type[GameLearner]) -> None:
     folder = shlex.quote(str(learner.folder))
     budget = f"{config.iterations:,} iterations" if config.iterations else f"{config.minutes:g} minutes"
     resumed = f", resumed after {learner.seconds / 60:.1f} minutes" * (learner.iteration > 0)
-    print(f"{learner.title} on {game.name}: {budget}{resumed}")
+    print(f"{title_of(learner.name)} on {game.name}: {budget}{resumed}")
     print(f"Seed {config.seed}, {learner.hardware}, writing to {folder}", flush=True)
     if learner.greeting():
         print(learner.greeting(), flush=True)

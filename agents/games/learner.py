@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Meta
 from torch import Tensor
 
+from agents.core.catalogue import title_of
 from agents.core.resolving import over_file, presets_of
 from agents.games.model import Model
 from agents.games.network import BoardNetwork, Inference
@@ -30,9 +31,10 @@ from runkit.logs import Row
 from runkit.loop import Clock, Plan, Trainer
 from runkit.seeds import derive_seed
 from runkit.settings import Count, Finite, NonNegative, Positive, build
-from runkit.storage import State
+from runkit.storage import State, restore_states, states_of
 
 CHANGEABLE = ("minutes", "iterations", "eval_games", "device", "threads")
+COUNTERS = ("steps", "iteration", "seconds")
 EVALUATIONS, BETWEEN_EVALUATIONS = 10, {"seconds": 120, "iterations": 20}  # at most, and at least
 MAX_GRAD_NORM, WARM_UP = 5.0, 100
 
@@ -65,7 +67,6 @@ class GameLearner(ABC, Generic[Config]):
     """An algorithm fills in the abstract methods, which make it a `runkit.loop.Learner`."""
 
     name: ClassVar[str]
-    title: ClassVar[str]
     config_class: type[Config]
     saved: ClassVar[tuple[str, ...]]  # what a checkpoint holds: JSON values, or parts with a `state_dict`
     model: Model  # the one being trained
@@ -208,18 +209,13 @@ class GameLearner(ABC, Generic[Config]):
         return measure(self.game, model, part, games, seed, self.hardware.device, self.workers)
 
     def state_dict(self) -> State:
-        parts = {name: getattr(self, name) for name in ("steps", "iteration", "seconds", *self.saved)}
-        states = {name: part.state_dict() if hasattr(part, "state_dict") else part for name, part in parts.items()}
+        states = states_of(self, (*COUNTERS, *self.saved))
         return states | {"networks": {name: network.weights() for name, network in self.model.networks.items()}}
 
     def load_state_dict(self, state: State) -> None:
         for name, network in self.model.networks.items():
             network.restore(state["networks"][name])
-        for name in ("steps", "iteration", "seconds", *self.saved):
-            if hasattr(part := getattr(self, name), "load_state_dict"):
-                part.load_state_dict(state[name])
-            else:
-                setattr(self, name, state[name])
+        restore_states(self, (*COUNTERS, *self.saved), state)
 
     def _check_budget(self, before: dict[str, Any]) -> None:
         config, used = self.config, self.usage()[self.unit]
@@ -249,7 +245,7 @@ class GameLearner(ABC, Generic[Config]):
     def _plan(self) -> Plan:
         every = max(math.ceil(self.budget / EVALUATIONS), BETWEEN_EVALUATIONS[self.unit])
         return Plan(
-            title=f"{self.title} on {self.game.name}, against plain search",
+            title=f"{title_of(self.name)} on {self.game.name}, against plain search",
             seed=self.config.seed,
             steps=self.budget,
             eval_every=every,

@@ -9,9 +9,10 @@ from envs.games.boards import Boards
 from envs.games.game import Game
 from envs.games.sgf import read_records
 from runkit.errors import first_few
-from runkit.storage import State
+from runkit.storage import State, restore_states, states_of
 
 CAPACITY, PATTERN_CAPACITY, HELD_OUT_CAPACITY = 4_000_000, 50_000, 4096  # positions; the latest are kept
+SAVED = ("games", "moves", "held_out_moves", "patterns", "held_out_patterns")
 NAMED = 10  # of the records that cannot be used
 HELD_OUT = 10  # one game in so many, whole, since a game's positions give each other away
 
@@ -49,12 +50,7 @@ class Library:
         (self.held_out_patterns if held_out else self.patterns).add(examples)
 
     def state_dict(self) -> State:
-        return {"games": self.games} | {name: part.state_dict() for name, part in self._parts().items()}
+        return states_of(self, SAVED)
 
     def load_state_dict(self, state: State) -> None:
-        self.games = state["games"]
-        for name, part in self._parts().items():
-            part.load_state_dict(state[name])
-
-    def _parts(self) -> dict[str, Examples]:
-        return {name: part for name, part in vars(self).items() if isinstance(part, Examples)}
+        restore_states(self, SAVED, state)

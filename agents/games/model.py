@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -110,7 +109,7 @@ class Model:
         return facts | {"networks": networks, "playout_weights": weights}
 
     @classmethod
-    def from_snapshot(cls, snapshot: State, own_encoder: Any = None) -> "Model":
+    def from_snapshot(cls, snapshot: State) -> "Model":
         networks = {name: BoardNetwork.from_snapshot(part) for name, part in snapshot["networks"].items()}
         weights = snapshot["playout_weights"]
         if set(networks) != ({"both"} if weights is None else {*WITHOUT_SEARCH, "value"}):

@@ -38,14 +38,6 @@ def no_display(monkeypatch):
     pygame.quit()
 
 
-@pytest.fixture
-def words(monkeypatch):
-    """All the text that is drawn."""
-    seen, stencil = [], canvas._stencil
-    monkeypatch.setattr(canvas, "_stencil", lambda text, *style: seen.append(text) or stencil(text, *style))
-    return seen
-
-
 def untrained(folder, env="tests.toy_envs:Counter", **kwargs):
     return str(PPO(env, env_kwargs=kwargs, native=False, compile=False).save(folder))
 

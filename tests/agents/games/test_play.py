@@ -18,7 +18,6 @@ from agents.viewer.duel_window import DuelWindow
 from envs.games.catalogue import make_game
 from envs.games.game import DRAW, FIRST, SECOND
 from envs.games.position import IllegalMove, Position
-from runkit import canvas
 from runkit.errors import UserError
 
 CLOCK = itertools.count(10**9, 10)
@@ -29,14 +28,6 @@ def no_display(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     yield
     pygame.quit()
-
-
-@pytest.fixture
-def words(monkeypatch):
-    """All the text that is drawn."""
-    seen, stencil = [], canvas._stencil
-    monkeypatch.setattr(canvas, "_stencil", lambda text, *style: seen.append(text) or stencil(text, *style))
-    return seen
 
 
 def duel_of(game="tictactoe", **flags):
