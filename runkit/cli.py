@@ -45,11 +45,12 @@ def run(main: Callable[[], int | None]) -> NoReturn:
 def list_commands(package_folder: Path) -> str:
     """A line for each command of a package, read from the source so that nothing heavy is imported."""
     lines = []
-    for path in sorted(package_folder.glob("[!_]*.py")):
+    for path in sorted([*package_folder.glob("[!_]*.py"), *package_folder.glob("*/__main__.py")]):
+        name = path.parent.name if path.stem == "__main__" else path.stem
         source = path.read_text(encoding="utf-8")
         if '__name__ == "__main__"' in source:
             summary = (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
-            lines.append(f"  python -m {package_folder.name}.{path.stem:<10} {summary}")
+            lines.append(f"  python -m {package_folder.name}.{name:<11} {summary}")
     return "\n".join(lines)
 
 

@@ -1,6 +1,7 @@
 """Optimiser rules as functions of arrays. They use only operators, so they serve NumPy and torch alike."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 Array = Any
 
@@ -11,6 +12,29 @@ class Moments(NamedTuple):
     updates: Array  # how many gradients they have seen
 
 
+def sgd(gradient: Array, past: Moments) -> tuple[Array, Moments]:
+    """Every rule gives the direction d of the step w <- w - lr d, and what to remember. This one's is the gradient."""
+    return gradient, past
+
+
+def momentum(gradient: Array, past: Moments, beta: float = 0.9) -> tuple[Array, Moments]:
+    """The velocity m <- beta m + g, which builds up along a steady slope and cancels across a ravine (Polyak, 1964)."""
+    velocity = beta * past.mean + gradient
+    return velocity, past._replace(mean=velocity)
+
+
+def adagrad(gradient: Array, past: Moments, eps: float = 1e-10) -> tuple[Array, Moments]:
+    """g / sqrt(the sum of every g^2 so far), so each weight's steps only shrink (Duchi, Hazan and Singer, 2011)."""
+    square = past.square + gradient**2
+    return gradient / (square**0.5 + eps), past._replace(square=square)
+
+
+def rmsprop(gradient: Array, past: Moments, decay: float = 0.99, eps: float = 1e-8) -> tuple[Array, Moments]:
+    """AdaGrad with a running mean in place of the sum, so that old gradients are forgotten."""
+    square = decay * past.square + (1 - decay) * gradient**2
+    return gradient / (square**0.5 + eps), past._replace(square=square)
+
+
 def adam(
     gradient: Array, past: Moments, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-5
 ) -> tuple[Array, Moments]:
@@ -19,6 +43,12 @@ def adam(
     mean = new.mean * (1 / (1 - b1**new.updates))
     square = new.square * (1 / (1 - b2**new.updates))
     return mean / (square**0.5 + eps), new
+
+
+Optimiser = Literal["sgd", "momentum", "adagrad", "rmsprop", "adam"]
+RULES: dict[str, Callable[[Array, Moments], tuple[Array, Moments]]] = {
+    rule.__name__: rule for rule in (sgd, momentum, adagrad, rmsprop, adam)
+}
 
 
 def clip_norm(gradient: Array, limit: float) -> Array:

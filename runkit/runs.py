@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 DIGESTED_BYTES = 2**24  # of a checkpoint, which starts with its history and counters and may go on for gigabytes
 ROOT = Path("runs")
 CONFIG, SUMMARY, METRICS, CURVE = "config.json", "summary.json", "metrics.csv", "learning_curve.png"
-POLICY, CHECKPOINT = "policy.safetensors", "checkpoint.safetensors"
+POLICY, MODEL, CHECKPOINT = "policy.safetensors", "model.safetensors", "checkpoint.safetensors"
 
 
 class FolderTaken(UserError):
@@ -48,7 +48,7 @@ def unused_folder(wanted: Path) -> Path:
 
 
 def check_free(folder: Path) -> None:
-    found = [name for name in (CONFIG, SUMMARY, METRICS, CURVE, POLICY, CHECKPOINT) if (folder / name).exists()]
+    found = [name for name in (CONFIG, SUMMARY, METRICS, CURVE, POLICY, MODEL, CHECKPOINT) if (folder / name).exists()]
     if found:
         raise FolderTaken(f"{folder} already holds a run ({found[0]}). Choose another folder, or go on with --resume.")
 

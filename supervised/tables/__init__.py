@@ -1,0 +1,1 @@
+"""Users' tables: reading, typing, describing and writing them."""
