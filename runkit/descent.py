@@ -13,7 +13,7 @@ from runkit.errors import UserError
 from runkit.hardware import Hardware
 from runkit.jit import kernel
 from runkit.memory import keep_freed_memory
-from runkit.optimisers import Moments, adam, clip_norm, orthogonalised
+from runkit.optimisers import Moments, Rule, adam, clip_norm, orthogonalised
 from runkit.storage import State
 
 MANY_ROWS = 2**16  # from here NumPy's shuffle would be the largest part of what the host does for a GPU
@@ -44,10 +44,12 @@ class Weights:
 
 
 class Descent:
-    """Adam, after shortening any gradient that is longer than `max_grad_norm`."""
+    """An optimiser's rule, after shortening any gradient that is longer than `max_grad_norm` (0: no limit)."""
 
-    def __init__(self, module: nn.Module, max_grad_norm: float, hardware: Hardware | None = None) -> None:
-        self.weights, self.max_grad_norm = Weights(module), max_grad_norm
+    def __init__(
+        self, module: nn.Module, max_grad_norm: float, hardware: Hardware | None = None, rule: Rule = adam
+    ) -> None:
+        self.weights, self.max_grad_norm, self.rule = Weights(module), max_grad_norm, rule
         self.check_finite, vector = self.weights.check_finite, self.weights.vector
         self.moments = Moments(torch.zeros_like(vector), torch.zeros_like(vector), vector.new_zeros(()))
         self._compiled = None
@@ -68,13 +70,14 @@ class Descent:
     def _descend(self, gradient: Tensor, lr: Tensor) -> None:
         if self.max_grad_norm:
             gradient = clip_norm(gradient, self.max_grad_norm)
-        direction, moments = adam(gradient, self.moments)
+        direction, moments = self.rule(gradient, self.moments)
         self.weights.vector.copy_(self.weights.vector - lr * self._direction(direction, moments))
         for old, new in zip(self.moments, moments, strict=True):
-            old.copy_(new)
+            if new is not old:
+                old.copy_(new)
 
-    def _direction(self, adams: Tensor, moments: Moments) -> Tensor:
-        return adams
+    def _direction(self, usual: Tensor, moments: Moments) -> Tensor:
+        return usual
 
     def state_dict(self) -> State:
         return {name: tensor.numpy(force=True).copy() for name, tensor in self.moments._asdict().items()}
@@ -92,10 +95,10 @@ class MuonDescent(Descent):
         self.matrices = {weights for weights in hidden.parameters() if weights.ndim > 1}
         self.weight_decay = weight_decay
 
-    def _direction(self, adams: Tensor, moments: Moments) -> Tensor:
+    def _direction(self, usual: Tensor, moments: Moments) -> Tensor:
         parameters = self.weights.parameters
         sizes = [weights.numel() for weights in parameters]
-        parts = list(adams.split(sizes))
+        parts = list(usual.split(sizes))
         for i, (weights, mean) in enumerate(zip(parameters, moments.mean.split(sizes), strict=True)):
             if weights in self.matrices:
                 step = orthogonalised(mean.view(len(weights), -1))

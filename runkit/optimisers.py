@@ -46,9 +46,8 @@ def adam(
 
 
 Optimiser = Literal["sgd", "momentum", "adagrad", "rmsprop", "adam"]
-RULES: dict[str, Callable[[Array, Moments], tuple[Array, Moments]]] = {
-    rule.__name__: rule for rule in (sgd, momentum, adagrad, rmsprop, adam)
-}
+Rule = Callable[[Array, Moments], tuple[Array, Moments]]
+RULES: dict[str, Rule] = {"sgd": sgd, "momentum": momentum, "adagrad": adagrad, "rmsprop": rmsprop, "adam": adam}
 
 
 def clip_norm(gradient: Array, limit: float) -> Array:

@@ -1,14 +1,53 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from torch import nn
 
-from runkit.capture import capture
 from runkit.descent import Descent
-from runkit.optimisers import Moments, adam, clip_norm
+from runkit.hardware import Hardware
+from runkit.optimisers import RULES, Moments, adam, clip_norm
 from runkit.schedules import scheduled
+
+TORCHS = {
+    "sgd": torch.optim.SGD,
+    "momentum": partial(torch.optim.SGD, momentum=0.9),
+    "adagrad": torch.optim.Adagrad,
+    "rmsprop": torch.optim.RMSprop,
+    "adam": partial(torch.optim.Adam, eps=1e-5),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("sgd", [3, -4]),
+        ("momentum", [3, 0.9 * 3 - 4]),
+        ("adagrad", [3 / 3, -4 / 5]),
+        ("rmsprop", [3 / 0.09**0.5, -4 / (0.99 * 0.09 + 0.16) ** 0.5]),
+    ],
+)
+def test_two_steps_by_hand(name, expected):
+    first, moments = RULES[name](3.0, Moments(0.0, 0.0, 0))
+    second, _ = RULES[name](-4.0, moments)
+    assert [first, second] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", RULES)
+@given(gradients=arrays(float, (6, 3), elements=st.floats(-100, 100)))
+def test_each_rule_on_numpy_arrays_follows_torchs(name, gradients):
+    ours, theirs, moments = np.ones(3), torch.ones(3, dtype=torch.float64), Moments(np.zeros(3), np.zeros(3), 0)
+    reference = TORCHS[name]([theirs], lr=0.1)
+    for gradient in gradients:
+        direction, moments = RULES[name](gradient, moments)
+        ours -= 0.1 * direction
+        theirs.grad = torch.tensor(gradient)
+        reference.step()
+    assert ours == pytest.approx(theirs.numpy(), abs=1e-9)
 
 
 def test_adams_first_step_is_the_sign_of_the_gradient():
@@ -24,21 +63,25 @@ def test_clip_norm():
     assert clip_norm(torch.zeros(2), 1).tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_descent_follows_torchs_adam_and_clipping(compiled):
+@pytest.mark.filterwarnings("error:.*uncompiled")
+@pytest.mark.parametrize("compiled", ["nothing", "the optimiser", "everything"])
+@pytest.mark.parametrize("name", RULES)
+def test_descent_follows_torchs_optimiser_and_clipping(name, compiled):
     def network():
         torch.manual_seed(0)
         return nn.Sequential(nn.Linear(3, 20), nn.Tanh(), nn.Linear(20, 2))
 
     ours, theirs = network(), network()
-    descent, reference = Descent(ours, max_grad_norm=0.5), torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    hardware = Hardware(torch.device("cpu"), 1, compiled == "everything", compiled == "the optimiser")
+    descent = Descent(ours, 0.5, hardware, **({} if name == "adam" else {"rule": RULES[name]}))
+    reference = TORCHS[name](theirs.parameters(), lr=0.01)
     batches = torch.randn(25, 8, 3)
 
     def update(x, lr):
         descent.step((ours(x) - 1).square().mean(), lr)
         return ()
 
-    step = capture(update, batches[0].numpy(), 0.0, device=torch.device("cpu"), compiled=compiled)
+    step = hardware.capture(update, batches[0].numpy(), 0.0)
     for x in batches:
         step(x.numpy(), 0.01)
         reference.zero_grad()
