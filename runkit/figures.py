@@ -1,6 +1,9 @@
 """Figures, drawn without pyplot so that they need no display and leave the user's own plots alone."""
 
 import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +27,21 @@ def save(figure: "Figure", path: Path) -> None:
     image = io.BytesIO()
     figure.savefig(image, format=path.suffix[1:].lower())
     write_atomically(path, image.getvalue())
+
+
+@contextmanager
+def picture(path: Path, inches: tuple[float, float], title: str = "") -> Iterator["Figure"]:
+    """A figure that is saved at the end of the block. Its words may be a user's, so a $ is only a $."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(figsize=inches, dpi=110, layout="constrained")
+        if title:
+            figure.suptitle(title)
+        yield figure
+        save(figure, path)
 
 
 def draw_learning_curve(

@@ -18,6 +18,5 @@ __getattr__, __all__ = lazily(
         "mlp": ("MLPClassifier", "MLPRegressor"),
         "scaling": ("MinMaxScaler", "StandardScaler"),
         "words": ("CountVectorizer", "TfidfVectorizer"),
-        "encoding": ("TableEncoder",),
     },
 )

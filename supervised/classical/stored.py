@@ -1,5 +1,7 @@
 """Estimators as arrays and JSON, with no pickle: their settings, and the public attributes that end in `_`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from runkit.errors import UserError
-from runkit.storage import State, read_state, write_state
+from runkit.storage import read_state, write_state
 from supervised import classical
 
 
@@ -21,13 +23,16 @@ def save(estimator: BaseEstimator, path: str | Path) -> None:
 
 def load(path: str | Path, *packages: ModuleType) -> Any:
     """What `save` wrote. Only the estimators of `supervised.classical` and of `packages` can be named by the file."""
-    return restored(read_state(Path(path)), path, *packages)
-
-
-def restored(state: State, source: object, *packages: ModuleType) -> Any:
-    """`unpacked`, for what came from a file."""
-    try:
+    state = read_state(Path(path))
+    with opening(path):
         return unpacked(state, (classical, *packages))
+
+
+@contextmanager
+def opening(source: object) -> Iterator[None]:
+    """Around the unpacking of what came from a file."""
+    try:
+        yield
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{source} does not hold a model that can be opened here: {error!r}") from None
 

@@ -1,0 +1,197 @@
+"""A whole run on a table: read it, show it, choose a model, test it once, and keep it."""
+
+import json
+import time
+import warnings
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runkit import runs
+from runkit.errors import UserError
+from runkit.keeper import PLACES, changed, places_in, stored_settings
+from runkit.settings import build, read_settings
+from runkit.storage import read_state, write_json, write_state
+from supervised.classical import report
+from supervised.classical.catalogue import MODELS, models_named
+from supervised.classical.config import Config
+from supervised.classical.examples import Examples, examples_like, labelled, repeats, target_of
+from supervised.classical.model import COMMAND, TableModel
+from supervised.classical.scoring import METRICS, Verdict, guesswork, judge, metric_named
+from supervised.classical.search import Search, Trial, fit
+from supervised.classical.stored import opening
+from supervised.tables.columns import columns_like, typed_columns
+from supervised.tables.overview import show_notes, show_table
+from supervised.tables.table import Table, located, read_table
+from supervised.tables.writing import beside, write_csv
+
+TRIALS, PREDICTIONS = "cross_validation.csv", "test_predictions.csv"
+
+
+@dataclass(frozen=True)
+class Run:
+    model: TableModel
+    summary: dict[str, Any]
+    folder: Path
+
+
+def train(data: Any = None, target: str | None = None, *, verbose: bool = False, **settings: Any) -> Run:
+    """What the command does. `data` may also be a data frame or a dict of columns, and the settings are its flags."""
+    in_memory = None if isinstance(data, str | Path | None) else data
+    settings |= {} if data is None or in_memory is not None else {"data": data}
+    settings |= {} if target is None else {"target": target}
+    settings = (read_settings(settings["config"]) if settings.get("config") else {}) | settings
+    resume, folder = places_in(settings)
+    config = _config(resume, {name: value for name, value in settings.items() if name not in PLACES})
+    if in_memory is None and config.data is None:
+        raise UserError("Name a table with --data, such as a CSV file or iris.")
+    if folder and not resume:
+        runs.check_free(folder)
+    with nullcontext() if verbose else redirect_stdout(None):
+        return _run(config.data if in_memory is None else in_memory, config, folder, bool(resume))
+
+
+def _config(resume: Path | None, given: dict[str, Any]) -> Config:
+    if not resume:
+        return build(Config, given)
+    stored = stored_settings(resume, COMMAND)
+    if (resume / runs.SUMMARY).exists():
+        raise UserError(f"{resume} is finished. To repeat or vary it, give --config {resume / runs.CONFIG}.")
+    return changed(Config, stored, given, ("data", "test_data", "device", "threads"))
+
+
+def _run(data: Any, config: Config, folder: Path | None, resumed: bool) -> Run:
+    names = models_named(config.model)
+    if len(names) > 1 and config.model_kwargs:
+        raise UserError(f"--model-kwargs are one model's settings, and {config.model} stands for several.")
+    table = read_table(data, config)
+    target = target_of(table, config, *(any(MODELS[name].suits(kind) for name in names) for kind in (True, False)))
+    columns = typed_columns(table, config, apart=[target.name])
+    examples = labelled(columns, target, table)
+    show_table(table, columns)
+    report.show_target(examples)
+    names, metric = _suited(names, examples), metric_named(config.metric, examples.classify)
+    MODELS[names[0]].make(examples.classify, config.model_kwargs)  # a wrong name is refused before there is a folder
+    learned, test, test_table = _split(table, examples, config)
+
+    if folder is None:
+        folder = runs.default_folder(COMMAND, Path(config.data or "table").stem, config.seed)
+    with runs.locked(folder):
+        if not resumed:
+            runs.check_free(folder)
+        search, started = Search(learned, config, metric), time.perf_counter()
+        report.show_plan(search, learned, test)
+        ranking = _ranked(search, names, folder, learned.digest())
+        best = ranking[0]
+        with warnings.catch_warnings(record=True) as raised:
+            warnings.simplefilter("always")
+            model = fit(best.model, best.settings, learned, config)
+        write_state(folder / runs.MODEL, model.state_dict())
+
+        summary: dict[str, Any] = {
+            "status": "finished",
+            "task": "classification" if examples.classify else "regression",
+            "target": target.name,
+            "model": best.model,
+            "settings": best.settings,
+            "metric": metric,
+            "cv_mean": best.mean,
+            "cv_std": best.spread,
+            "rows": {"file": len(table), "train": len(learned), "search": len(search.examples), "test": len(test)},
+            "train_seconds": time.perf_counter() - started,
+            "ranking": [
+                {"model": t.model, "settings": t.settings, "cv_mean": t.mean, "cv_std": t.spread} for t in ranking
+            ],
+            "columns": {column.name: "left out" if column.left_out else column.kind for column in columns},
+            "notes": [*table.notes, *dict.fromkeys(str(warning.message) for warning in raised)],
+        }
+        verdict = judge(model, test) if len(test) else None
+        if verdict:
+            summary |= {"test": verdict.scores, "test_baseline": guesswork(learned, test, metric)}
+            summary["rows"]["test_repeats"] = repeats(test, learned)
+            _write_predictions(folder, test_table, test, verdict)
+        report.show_result(summary, summary["notes"][len(table.notes) :], test, verdict)
+        from supervised.classical.pictures import draw_all
+
+        draw_all(folder, model, ranking, METRICS[metric].title, learned, test, verdict, config)
+        write_json(folder / runs.SUMMARY, summary)  # last, since it marks the run as finished
+        (folder / runs.CHECKPOINT).unlink()
+    return Run(model, summary, folder)
+
+
+def _suited(names: tuple[str, ...], examples: Examples) -> tuple[str, ...]:
+    if suited := tuple(name for name in names if MODELS[name].suits(examples.classify)):
+        return suited
+    holds, others = "classes" if examples.classify else "amounts", _suited(tuple(MODELS), examples)
+    raise UserError(
+        f"The target {examples.target.name!r} holds {holds}, which {names[0]} does not predict. "
+        f"Choose from {', '.join(others)}; or give --task."
+    )
+
+
+def _split(table: Table, examples: Examples, config: Config) -> tuple[Examples, Examples, Table]:
+    if config.test_data is None:
+        if not config.test_share:
+            return examples, examples[np.arange(0)], table
+        learned, test = examples.split(config.test_share, config.seed, "test")
+        if len(learned) < 2:
+            raise UserError(f"A --test-share of {config.test_share:g} leaves {len(learned)} of the rows to learn from.")
+        return learned, test, table
+    other = read_table(config.test_data, config)
+    columns = columns_like(other, {column.name: column.kind for column in examples.columns})
+    test = examples_like(other, columns, examples.target.name, examples.target.labels if examples.classify else None)
+    show_notes(other)
+    return examples, test, other
+
+
+def _ranked(search: Search, names: tuple[str, ...], folder: Path, digest: str) -> list[Trial]:
+    """Each model's best trial, the best first. The folder keeps every trial as soon as its model is done."""
+    done: dict[str, list[Trial]] = {}
+    if (folder / runs.CHECKPOINT).exists():
+        state = read_state(folder / runs.CHECKPOINT)
+        with opening(folder / runs.CHECKPOINT):
+            same, done = (
+                state["digest"] == digest,
+                {name: [Trial(*t) for t in each] for name, each in state["trials"].items()},
+            )
+        if not same:
+            raise UserError(f"The data is no longer what {folder} began with. Start a new run.")
+    objections = []
+    for name in sorted(names, key=lambda name: [recipe.style for recipe in MODELS.values()].index(MODELS[name].style)):
+        started = time.perf_counter()
+        try:
+            done[name] = done.get(name) or search.trials(name)
+        except UserError as objection:
+            objections.append(objection)
+            if len(names) > 1:
+                print(f"  {name:<17} passed over. {objection}", flush=True)
+            continue
+        write_state(folder / runs.CHECKPOINT, {"digest": digest, "trials": done})
+        _write_config(folder, search.config)
+        report.show_progress(search, done[name], time.perf_counter() - started)
+    if not done:
+        raise objections[0]
+    _write_trials(folder / TRIALS, [trial for trials in done.values() for trial in trials])
+    bests = [search.best(done[name]) for name in names if name in done]
+    return sorted(bests, key=lambda trial: -search.gain(trial))
+
+
+def _write_config(folder: Path, config: Config) -> None:
+    config = replace(config, data=located(config.data), test_data=located(config.test_data))
+    runs.write_config(folder, COMMAND, {name: value for name, value in asdict(config).items() if name not in PLACES})
+
+
+def _write_trials(path: Path, trials: list[Trial]) -> None:
+    columns: dict[str, Any] = {"model": [trial.model for trial in trials]}
+    columns["settings"] = [json.dumps(trial.settings) for trial in trials]
+    columns |= {"mean": [trial.mean for trial in trials], "std": [trial.spread for trial in trials]}
+    folds = np.array([trial.scores for trial in trials]).T
+    write_csv(path, columns | {f"fold {i + 1}": scores for i, scores in enumerate(folds)})
+
+
+def _write_predictions(folder: Path, table: Table, test: Examples, verdict: Verdict) -> None:
+    said = np.array(test.target.labels, object)[verdict.predictions] if test.classify else verdict.predictions
+    write_csv(folder / PREDICTIONS, beside(table, {"row": table.row_numbers[test.rows], "prediction": said}, test.rows))

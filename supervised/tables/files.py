@@ -1,0 +1,123 @@
+"""From a file to its cells, as text. What they mean is for `layout` and `values` to say."""
+
+import csv
+import datetime
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from runkit.errors import UserError
+from supervised.tables.config import Reading
+
+SNIFFED_CHARACTERS, CELLS_AT_ONCE = 2**16, 2**16
+MOST_COLUMNS, LONGEST_CELL = 100_000, 2**27
+
+
+class Grid(NamedTuple):
+    columns: list[pa.Array]  # of trimmed text, with "" for nothing
+    lengths: np.ndarray  # how many cells each row was written with
+    notes: list[str]
+
+
+def read_text(path: Path, reading: Reading) -> Grid:
+    from clevercsv import Detector
+
+    encoding = "utf-8-sig" if reading.encoding.lower().replace("-", "") == "utf8" else reading.encoding
+    csv.field_size_limit(LONGEST_CELL)
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            sample = "".join(file.readlines(SNIFFED_CHARACTERS))[:SNIFFED_CHARACTERS]
+            dialect = None if reading.separator else Detector().detect(sample, delimiters=list(",;\t|"))
+            separator = _separator(reading.separator or (dialect and dialect.delimiter) or ",")
+            # A tab never needs quoting, and so in most such files a quotation mark is only text.
+            plain = separator == "\t" and dialect is not None and dialect.quotechar != '"'
+            quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
+            file.seek(0)
+            rows = csv.reader(file, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+            return _grid(rows, path, [])
+    except (UnicodeError, LookupError) as error:
+        raise UserError(
+            f"{path} is not {reading.encoding} text ({getattr(error, 'reason', error)}). Save it as CSV UTF-8, or name "
+            "its encoding: --encoding cp1252 for Excel's plain CSV in Western languages, utf-16 for its Unicode text."
+        ) from None
+    except csv.Error as error:
+        raise UserError(
+            f"{path} has a stray or unclosed quotation mark on line {rows.line_num:,} or before it ({error}). "
+            'Inside a quoted cell, write it twice: "5"" nail".'
+        ) from None
+
+
+def read_workbook(path: Path, reading: Reading) -> Grid:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            wanted = reading.sheet and reading.sheet.casefold()
+            names = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if (sheet.name.casefold() == wanted if wanted else sheet.visible == SheetVisibleEnum.Visible)
+            ]
+            if wanted and not names:
+                raise UserError(f"{path} has no sheet {reading.sheet!r}. It has: {', '.join(book.sheet_names)}.")
+            sheets = ((name, book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names)
+            name, rows = next(((name, rows) for name, rows in sheets if rows), ("", []))
+    except CalamineError as error:
+        raise UserError(f"{path} is damaged, or is not a workbook: {error}") from None
+    others = ", ".join(other for other in names if other != name)
+    notes = [f"Read the sheet {name}. --sheet takes another: {others}."] * bool(others)
+    return _grid(([_spelt(cell) for cell in row] for row in rows), path, notes)
+
+
+def read_parquet(path: Path) -> pa.Table:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with path.open("rb") as file:
+            return ParquetFile(file).read()
+    except pa.ArrowException as error:
+        raise UserError(f"{path} is damaged, or is not a Parquet file: {error}") from None
+
+
+def as_text(column: pa.ChunkedArray) -> pa.Array:
+    """A typed column as it would be written. Numbers lose nothing on the way."""
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        column = pc.local_timestamp(column)
+    try:
+        cells = column.cast(pa.large_string()).combine_chunks()
+    except pa.ArrowException:  # lists and the like
+        cells = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string())
+    return pc.utf8_trim_whitespace(cells.fill_null(""))
+
+
+def _separator(name: str) -> str:
+    separator = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(name.lower(), name)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise UserError(f"--separator is one character, or tab or space, not {name!r}.")
+    return separator
+
+
+def _spelt(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
+
+
+def _grid(rows: Iterable[list[str]], path: Path, notes: list[str]) -> Grid:
+    """A block at a time, since as Python strings the cells would take several times the memory."""
+    blocks, lengths, rows, width = [], [], iter(rows), 1
+    while block := list(itertools.islice(rows, max(CELLS_AT_ONCE // width, 1) if blocks else 1)):
+        lengths += map(len, block)
+        width = max(width, *lengths[-len(block) :])
+        if width > MOST_COLUMNS:
+            raise UserError(f"{path} has a row of {width:,} cells, and the limit is {MOST_COLUMNS:,}.")
+        blocks.append(pa.array(list(itertools.chain.from_iterable(block)), pa.large_string()))
+    cells = pc.utf8_trim_whitespace(pa.concat_arrays([*blocks, pa.array([""], pa.large_string())]))
+    counts = np.array(lengths, int)
+    starts = counts.cumsum() - counts
+    return Grid([cells.take(np.where(i < counts, starts + i, len(cells) - 1)) for i in range(width)], counts, notes)

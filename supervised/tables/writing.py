@@ -1,0 +1,62 @@
+"""Results as tables that are safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from runkit.errors import UserError
+from runkit.storage import write_atomically
+from supervised.tables.table import Table
+
+FORMULA = r"^([=@\t\r]|[-+].*[^\d\s.,%eE+-]|[-+].*\d\s*[-+])"  # what a spreadsheet would work out; -1.5e-3 it would not
+ROWS_AT_ONCE = 10_000
+
+
+def write_csv(path: Path, columns: Mapping[str, Any]) -> None:
+    """Each column is a list or an array. With .tsv, tabs separate them."""
+    cells = [_inert(column) for column in columns.values()]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
+    writer.writerow(_inert(list(columns)).to_pylist())
+    for start in range(0, len(cells[0]), ROWS_AT_ONCE):
+        writer.writerows(zip(*(column[start : start + ROWS_AT_ONCE].to_pylist() for column in cells), strict=True))
+    write_atomically(path, text.getvalue())
+
+
+def beside(table: Table, results: Mapping[str, Any], rows: Any = None) -> dict[str, Any]:
+    """The table's own cells, or some `rows` of them, and then the results, whose names come first in a clash."""
+    columns = {}
+    for name, cells in table.cells.items():
+        own = name
+        while own in results or (own != name and own in table.cells):
+            own += " (input)"
+        columns[own] = cells if rows is None else cells.take(rows)
+    return columns | dict(results)
+
+
+def check_writable(path: Path, data: str, result: str) -> None:
+    """Before any work. The only file that may be replaced is an earlier one with the column `result`."""
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        raise UserError(f"--out must be a file that ends in .csv or .tsv, not {path}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            with path.open(encoding="utf-8", errors="replace", newline="") as file:
+                names = next(csv.reader(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ","), [result])
+            if result not in names or (Path(data).expanduser().exists() and path.samefile(Path(data).expanduser())):
+                raise UserError(f"{path} holds other data, which would be lost. Give another --out.")
+    except (OSError, csv.Error) as error:
+        raise UserError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
+
+
+def _inert(column: Any) -> pa.Array:
+    """With an apostrophe before what would be a formula."""
+    cells = column if isinstance(column, pa.Array) else pa.array(column)
+    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+        return cells
+    return pc.replace_substring_regex(cells, f"(?s){FORMULA}", r"'\0", max_replacements=1)
