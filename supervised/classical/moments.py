@@ -25,6 +25,14 @@ class ColumnMoments(NamedTuple):
         return ColumnMoments(count, self.mean + share * gap, variance)
 
     @property
+    def pooled(self) -> "ColumnMoments":
+        """From those of each class, those of all the rows."""
+        count = self.count.sum(axis=0)
+        shares, anchor = self.count / count, self.mean[self.count[:, 0].argmax()]
+        mean = anchor + (shares * (self.mean - anchor)).sum(axis=0)
+        return ColumnMoments(count, mean, (shares * (self.variance + (self.mean - mean) ** 2)).sum(axis=0))
+
+    @property
     def varies(self) -> np.ndarray:
         return np.sqrt(self.variance) > ROUNDING * np.abs(self.mean)
 
@@ -57,9 +65,9 @@ def read_only(array: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
     return view
 
 
-def blocks(X: np.ndarray, width: int = 0) -> Iterator[slice]:
-    """Runs of rows whose temporaries, as wide as X or as `width`, stay in the processor's cache."""
-    step = max(2**15 // max(X.shape[1], width), 256)
+def blocks(X: np.ndarray, at_least: int = 16) -> Iterator[slice]:
+    """Runs of rows that are short enough for their temporaries to stay in the processor's cache."""
+    step = max(2**15 // X.shape[1], at_least)
     return (slice(start, start + step) for start in range(0, len(X), step))
 
 

@@ -1,0 +1,103 @@
+"""The w that minimises |y - (X - mean) w|^2 + alpha |w|^2, and the shortest such w if there are several.
+
+Targets are centred and lie in rows, and so do the weights that come back. No result depends on rounding in a column
+that is merely much smaller than another.
+"""
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+from runkit.memory import require
+from supervised.classical.linear import Centred
+from supervised.classical.moments import ColumnMoments, blocks
+
+WELL_CONDITIONED = 1e-8  # the normal equations are trusted while they keep eight digits
+
+
+def scatter(X: np.ndarray, mean: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """X'X and y'X, for centred X."""
+    width = X.shape[1]
+    gram, pull = np.zeros((width, width)), np.zeros((len(targets), width))
+    for rows in blocks(X, at_least=4 * width):
+        centred = X[rows] - mean
+        gram += centred.T @ centred
+        pull += targets[:, rows] @ centred
+    return gram, pull
+
+
+def solved(X: np.ndarray, moments: ColumnMoments, targets: np.ndarray, alpha: float) -> np.ndarray:
+    require(4 * X.nbytes, "The closed form", "GradientDescentRegressor needs less.")
+    weights, varies = np.zeros((len(targets), X.shape[1])), moments.varies
+    if varies.any():
+        X, mean, scale = X if varies.all() else X[:, varies], moments.mean[varies], moments.scale[varies]
+        try:
+            weights[:, varies] = _by_normal_equations(X, mean, targets, alpha)
+        except linalg.LinAlgError:
+            weights[:, varies] = _by_pseudo_inverse(X - mean, scale, targets, alpha)
+    return weights
+
+
+def iterated(X: Centred, targets: np.ndarray, alpha: float, tol: float) -> tuple[np.ndarray, bool]:
+    """For sparse rows, by LSQR, which needs only products with X. Also whether it converged."""
+    count, variance = targets.shape[1], X.moments.variance
+    # Rescaling changes which of several answers is the shortest, so without a penalty only huge columns get it.
+    unit = X.moments.varies / (np.sqrt(count * variance + alpha) if alpha else np.maximum(np.sqrt(variance) / 100, 1))
+    prior = np.sqrt(alpha) * unit  # the penalty is the error on one more row for each weight, whose target is 0
+    system = LinearOperator(
+        (count + len(unit), len(unit)),
+        lambda w: np.concatenate([X.times(unit * w), prior * w]),
+        lambda errors: unit * X.summed(errors[:count]) + prior * errors[count:],
+        dtype=float,
+    )
+    limit = 1000 + 4 * min(count, len(unit))
+    runs = [lsqr(system, np.append(y, 0 * unit), atol=tol, btol=tol, conlim=0, iter_lim=limit) for y in targets]
+    return unit * np.array([run[0] for run in runs]), all(run[2] < limit for run in runs)
+
+
+def _by_normal_equations(X: np.ndarray, mean: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
+    """w = (X'X + alpha I)^-1 X'y, or with more columns than rows, the equal X'(XX' + alpha I)^-1 y."""
+    if len(X) > X.shape[1]:
+        return _by_cholesky(*scatter(X, mean, targets), alpha)
+    X = X - mean
+    gram = X @ X.T
+    # Centring made it singular along (1, ..., 1). The constant fills that direction, of which y has none.
+    return _by_cholesky(gram + gram.trace() / len(X) ** 2, targets, alpha) @ X
+
+
+def _by_cholesky(gram: np.ndarray, right: np.ndarray, alpha: float) -> np.ndarray:
+    gram.flat[:: len(gram) + 1] += alpha
+    unit = gram.diagonal() ** -0.5
+    gram *= np.outer(unit, unit)
+    factor, failed = linalg.lapack.dpotrf(gram.T)
+    if failed or not linalg.lapack.dpocon(factor, np.abs(gram).sum(axis=0).max())[0] > WELL_CONDITIONED:
+        raise linalg.LinAlgError
+    return linalg.lapack.dpotrs(factor, (right * unit).T)[0].T * unit
+
+
+def _by_pseudo_inverse(X: np.ndarray, scale: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
+    """w = X^+ y, where X = U S V' gives X^+ = V S^-1 U', over the singular values that are not rounding error."""
+    (count, width), y = X.shape, targets.T
+    if count > width:  # the triangle of a QR factorisation poses the same problem in fewer rows
+        X, y = np.hsplit(_triangle(X, y)[:width], [width])
+    u, s, vt = linalg.svd(X / scale, full_matrices=False, check_finite=False)
+    real = s > s[0] * max(count * np.finfo(float).eps, 1e-11)
+    # Back in the columns' own units, X = U S B'. The shortest w lies in the span of B = Q R, so w = Q z.
+    largest_first = np.argsort(-scale)  # the order in which QR keeps the digits of small rows
+    q, r, pivots = linalg.qr((vt[real] * scale).T[largest_first], mode="economic", pivoting=True)
+    s, y = s[real][pivots, None], (u[:, real].T @ y)[pivots]
+    if alpha:
+        stacked = np.vstack([s * r.T, np.sqrt(alpha) * np.eye(len(r))])
+        triangle = _triangle(stacked, np.vstack([y, 0 * y]))[: len(r)]
+        z = linalg.solve_triangular(*np.hsplit(triangle, [len(r)]))
+    else:
+        z = linalg.solve_triangular(r, y / s, trans="T")
+    return (q @ z)[np.argsort(largest_first)].T
+
+
+def _triangle(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """R of [X y] = Q R, gathered a block of rows at a time."""
+    triangle = np.empty((0, X.shape[1] + y.shape[1]))
+    for rows in blocks(X, at_least=16 * X.shape[1]):
+        triangle = np.linalg.qr(np.vstack([triangle, np.hstack([X[rows], y[rows]])]), mode="r")
+    return triangle

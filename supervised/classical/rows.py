@@ -1,0 +1,73 @@
+"""Dense and sparse rows in one form, for kernels that visit them one at a time. Weights end with the intercept."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from runkit.jit import inlined
+from supervised.classical.moments import read_only
+from supervised.classical.supervision import Matrix
+
+
+class Rows(NamedTuple):
+    values: np.ndarray
+    columns: np.ndarray  # of each value; empty if the rows are dense
+    starts: np.ndarray  # of each row in `values`, and the end of the last
+
+
+def as_rows(X: Matrix) -> Rows:
+    if sparse.issparse(X):
+        return Rows(read_only(X.data), read_only(X.indices, np.uint32), read_only(X.indptr, np.intp))
+    starts = np.arange(len(X) + 1) * X.shape[1]
+    return Rows(read_only(X).ravel(), read_only(np.empty(0), np.uint32), read_only(starts, np.intp))
+
+
+@inlined
+def dot(rows: Rows, i: int, weights: np.ndarray) -> float:
+    """w.x + b for row i."""
+    start, end = rows.starts[i], rows.starts[i + 1]
+    x, total = rows.values[start:end], weights[-1]
+    if len(rows.columns):
+        columns = rows.columns[start:end]
+        for j in range(len(x)):
+            total += x[j] * weights[columns[j]]
+        return total
+    a = b = c = 0.0  # four sums, so that no addition waits for the last
+    for quad in range(len(x) // 4):
+        j = 4 * quad
+        total, a = total + x[j] * weights[j], a + x[j + 1] * weights[j + 1]
+        b, c = b + x[j + 2] * weights[j + 2], c + x[j + 3] * weights[j + 3]
+    for j in range(len(x) // 4 * 4, len(x)):
+        total += x[j] * weights[j]
+    return (total + a) + (b + c)
+
+
+@inlined
+def add(rows: Rows, i: int, amount: float, weights: np.ndarray) -> None:
+    """w += amount x, and b += amount, for row i."""
+    start, end = rows.starts[i], rows.starts[i + 1]
+    x = rows.values[start:end]
+    if len(rows.columns):
+        columns = rows.columns[start:end]
+        for j in range(len(x)):
+            weights[columns[j]] += amount * x[j]
+    else:
+        for j in range(len(x)):
+            weights[j] += amount * x[j]
+    weights[-1] += amount
+
+
+@inlined
+def shuffle(order: np.ndarray, seed: int) -> int:
+    """Fisher and Yates's shuffle, on Knuth's linear congruential generator. It returns the next seed."""
+    for i in range(len(order) - 1, 0, -1):
+        seed = seed * 6364136223846793005 + 1442695040888963407
+        j = ((seed >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
+        order[i], order[j] = order[j], order[i]
+    return seed
+
+
+def squared_lengths(X: Matrix) -> np.ndarray:
+    """Of each row, with the 1 that the intercept multiplies."""
+    return 1 + (X.power(2) @ np.ones(X.shape[1]) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X))
