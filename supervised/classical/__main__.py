@@ -12,9 +12,10 @@ def main() -> None:
     from supervised.classical.training import train
 
     run = train(verbose=True, **flags)
-    folder = shlex.quote(str(run.folder))
-    print(f"\nRun folder: {folder}\nPictures: {', '.join(sorted(path.name for path in run.folder.glob('*.png')))}")
-    print(f"Try next:\n  python -m supervised.predict {folder} --data NEW.csv --out predictions.csv")
+    run.show_folder()
+    print(
+        f"Try next:\n  python -m supervised.predict {shlex.quote(str(run.folder))} --data NEW.csv --out predictions.csv"
+    )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -51,12 +51,7 @@ class Recipe:
         """The estimator, unfitted. Of what is `offered` (random_state, n_jobs, categorical), it takes what it knows."""
         names = [self.basis, self.classifier if classify else self.regressor]
         steps = [getattr(classical, name)() for name in names if name]
-        known = sorted({name for step in steps for name in step.get_params()})
-        if unknown := [name for name in settings if name not in known]:
-            raise UserError(f"{self.title} has no setting {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
-        values = offered | self.fixed | settings
-        for step in steps:
-            step.set_params(**{name: values[name] for name in step.get_params() if name in values})
+        configured(steps, self.title, offered | self.fixed, settings)
         return Pipeline([("basis", steps[0]), ("ridge", steps[1])]) if self.basis else steps[0]
 
 
@@ -114,10 +109,25 @@ ALIASES |= {"bayes": "naive-bayes", "random-forest": "forest", "sgd": "gradient-
 
 def models_named(name: str) -> tuple[str, ...]:
     """One model's key, or a group's."""
-    key = "-".join(name.lower().replace("_", " ").split())
-    key = ALIASES.get(key, key)
-    if key not in MODELS and key not in GROUPS:
-        names = [*MODELS, *GROUPS]
-        guess = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(key, names, n=1))
-        raise UserError(f"There is no model {name!r}.{guess} The models are: {', '.join(names)}.")
+    key = key_among(name, [*MODELS, *GROUPS], ALIASES)
     return GROUPS.get(key, (key,))
+
+
+def key_among(name: str, keys: Collection[str], aliases: Mapping[str, str]) -> str:
+    """A model's name as it was typed."""
+    key = "-".join(name.lower().replace("_", " ").split())
+    if (key := aliases.get(key, key)) not in keys:
+        guess = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(key, keys, n=1))
+        raise UserError(f"There is no model {name!r}.{guess} The models are: {', '.join(keys)}.")
+    return key
+
+
+def configured(estimators: list[Any], title: str, offered: Settings, settings: Settings) -> list[Any]:
+    """Each takes what it knows of both. One of the user's `settings` that none knows is refused."""
+    known = sorted({name for estimator in estimators for name in estimator.get_params()})
+    if unknown := [name for name in settings if name not in known]:
+        raise UserError(f"{title} has no setting {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
+    values = offered | settings
+    return [
+        each.set_params(**{name: values[name] for name in each.get_params() if name in values}) for each in estimators
+    ]

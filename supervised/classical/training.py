@@ -3,8 +3,6 @@
 import json
 import time
 import warnings
-from contextlib import nullcontext, redirect_stdout
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,62 +10,36 @@ import numpy as np
 
 from runkit import runs
 from runkit.errors import UserError
-from runkit.keeper import PLACES, changed, places_in, stored_settings
-from runkit.settings import build, read_settings
 from runkit.storage import read_state, write_json, write_state
 from supervised.classical import report
 from supervised.classical.catalogue import MODELS, models_named
 from supervised.classical.config import Config
 from supervised.classical.examples import Examples, examples_like, labelled, repeats, target_of
-from supervised.classical.model import COMMAND, TableModel
+from supervised.classical.model import COMMAND
 from supervised.classical.scoring import METRICS, Verdict, guesswork, judge, metric_named
 from supervised.classical.search import Search, Trial, fit
 from supervised.classical.stored import opening
+from supervised.job import Job, Run, speaking
 from supervised.tables.columns import columns_like, typed_columns
 from supervised.tables.overview import show_notes, show_table
-from supervised.tables.table import Table, located, read_table
+from supervised.tables.table import Table, read_table
 from supervised.tables.writing import beside, write_csv
 
 TRIALS, PREDICTIONS = "cross_validation.csv", "test_predictions.csv"
 
 
-@dataclass(frozen=True)
-class Run:
-    model: TableModel
-    summary: dict[str, Any]
-    folder: Path
-
-
-def train(data: Any = None, target: str | None = None, *, verbose: bool = False, **settings: Any) -> Run:
+def train(data: Any = None, *, verbose: bool = False, **settings: Any) -> Run:
     """What the command does. `data` may also be a data frame or a dict of columns, and the settings are its flags."""
-    in_memory = None if isinstance(data, str | Path | None) else data
-    settings |= {} if data is None or in_memory is not None else {"data": data}
-    settings |= {} if target is None else {"target": target}
-    settings = (read_settings(settings["config"]) if settings.get("config") else {}) | settings
-    resume, folder = places_in(settings)
-    config = _config(resume, {name: value for name, value in settings.items() if name not in PLACES})
-    if in_memory is None and config.data is None:
-        raise UserError("Name a table with --data, such as a CSV file or iris.")
-    if folder and not resume:
-        runs.check_free(folder)
-    with nullcontext() if verbose else redirect_stdout(None):
-        return _run(config.data if in_memory is None else in_memory, config, folder, bool(resume))
+    with speaking(verbose):
+        return _run(Job(COMMAND, Config, data, settings))
 
 
-def _config(resume: Path | None, given: dict[str, Any]) -> Config:
-    if not resume:
-        return build(Config, given)
-    stored = stored_settings(resume, COMMAND)
-    if (resume / runs.SUMMARY).exists():
-        raise UserError(f"{resume} is finished. To repeat or vary it, give --config {resume / runs.CONFIG}.")
-    return changed(Config, stored, given, ("data", "test_data", "device", "threads"))
-
-
-def _run(data: Any, config: Config, folder: Path | None, resumed: bool) -> Run:
+def _run(job: Job[Config]) -> Run:
+    config = job.config
     names = models_named(config.model)
     if len(names) > 1 and config.model_kwargs:
         raise UserError(f"--model-kwargs are one model's settings, and {config.model} stands for several.")
-    table = read_table(data, config)
+    table = read_table(job.data, config)
     target = target_of(table, config, *(any(MODELS[name].suits(kind) for name in names) for kind in (True, False)))
     columns = typed_columns(table, config, apart=[target.name])
     examples = labelled(columns, target, table)
@@ -77,14 +49,10 @@ def _run(data: Any, config: Config, folder: Path | None, resumed: bool) -> Run:
     MODELS[names[0]].make(examples.classify, config.model_kwargs)  # a wrong name is refused before there is a folder
     learned, test, test_table = _split(table, examples, config)
 
-    if folder is None:
-        folder = runs.default_folder(COMMAND, Path(config.data or "table").stem, config.seed)
-    with runs.locked(folder):
-        if not resumed:
-            runs.check_free(folder)
+    with job.writing() as folder:
         search, started = Search(learned, config, metric), time.perf_counter()
         report.show_plan(search, learned, test)
-        ranking = _ranked(search, names, folder, learned.digest())
+        ranking = _ranked(search, names, job, folder, learned.digest())
         best = ranking[0]
         with warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("always")
@@ -147,7 +115,7 @@ def _split(table: Table, examples: Examples, config: Config) -> tuple[Examples, 
     return examples, test, other
 
 
-def _ranked(search: Search, names: tuple[str, ...], folder: Path, digest: str) -> list[Trial]:
+def _ranked(search: Search, names: tuple[str, ...], job: Job, folder: Path, digest: str) -> list[Trial]:
     """Each model's best trial, the best first. The folder keeps every trial as soon as its model is done."""
     done: dict[str, list[Trial]] = {}
     if (folder / runs.CHECKPOINT).exists():
@@ -170,18 +138,13 @@ def _ranked(search: Search, names: tuple[str, ...], folder: Path, digest: str) -
                 print(f"  {name:<17} passed over. {objection}", flush=True)
             continue
         write_state(folder / runs.CHECKPOINT, {"digest": digest, "trials": done})
-        _write_config(folder, search.config)
+        job.write_config(folder)
         report.show_progress(search, done[name], time.perf_counter() - started)
     if not done:
         raise objections[0]
     _write_trials(folder / TRIALS, [trial for trials in done.values() for trial in trials])
     bests = [search.best(done[name]) for name in names if name in done]
     return sorted(bests, key=lambda trial: -search.gain(trial))
-
-
-def _write_config(folder: Path, config: Config) -> None:
-    config = replace(config, data=located(config.data), test_data=located(config.test_data))
-    runs.write_config(folder, COMMAND, {name: value for name, value in asdict(config).items() if name not in PLACES})
 
 
 def _write_trials(path: Path, trials: list[Trial]) -> None:

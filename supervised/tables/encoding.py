@@ -90,6 +90,10 @@ class Encoder:
         return features
 
     @property
+    def names(self) -> list[str]:
+        return [name for name, _, _ in self.features()]
+
+    @property
     def coded(self) -> tuple[int, ...]:
         """The columns of the matrix that hold codes."""
         return tuple(i for i, (_, _, labels) in enumerate(self.features()) if labels is not None)

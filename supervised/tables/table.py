@@ -80,11 +80,6 @@ def read_table(data: Any, reading: Reading | None = None) -> Table:
     return Table(source, *find_table(grid, source, reading.header_row), reading, suffix in WORKBOOKS)
 
 
-def located(data: str | None) -> str | None:
-    """A file's full path, for a run to find it again from another folder."""
-    return str(path.resolve()) if data and (path := Path(data).expanduser()).exists() else data
-
-
 def _from_arrow(table: pa.Table, source: str, reading: Reading) -> Table:
     if not table.num_rows:
         raise UserError(f"{source} has no rows.")

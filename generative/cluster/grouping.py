@@ -1,0 +1,200 @@
+"""A whole run of clustering: choose what the user left open, fit, describe each cluster, and label the rows."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from threadpoolctl import threadpool_limits
+
+from generative import plots
+from generative.cluster.catalogue import Method, fit_predict, make, method_of
+from generative.cluster.choosing import adjusted_rand_score, elbow, silhouette_score
+from generative.cluster.config import Config
+from generative.cluster.photo import Photo
+from generative.data import Data, read_data
+from runkit import runs
+from runkit.errors import UserError
+from runkit.seeds import derive_seed
+from runkit.storage import write_json
+from supervised.classical.neighbours import KNeighborsRegressor
+from supervised.images import is_image
+from supervised.job import Job, Run, speaking
+from supervised.tables.columns import Column
+from supervised.tables.overview import brief, described, figure, show
+from supervised.tables.writing import beside, write_csv
+
+SILHOUETTE_ROWS, LISTED_CLUSTERS, LISTED_COLUMNS, SHOWN_IMAGES = 3_000, 20, 5, 9
+
+Drawing = Callable[[Path], None]
+
+
+def train(data: Any = None, *, verbose: bool = False, **settings: Any) -> Run:
+    """What the command does. `data` may also be an array or a data frame, and the settings are its flags."""
+    job = Job("cluster", Config, data, settings)
+    config, method = job.config, method_of(job.config)
+    with speaking(verbose), threadpool_limits(config.threads):
+        if config.data and is_image(path := Path(config.data).expanduser()):
+            photo = Photo(path, method, config)
+            with job.writing() as folder:
+                return _finished(job, folder, photo.model, photo.write(folder))
+        if config.segment:
+            raise UserError("--segment is for a photo, such as --data beach.jpg.")
+        return _group(job, method, read_data(job.data, config))
+
+
+def _group(job: Job[Config], method: Method, found: Data) -> Run:
+    config, matrix, summary = job.config, found.matrix, {}
+    count, usual, choice = config.clusters, {}, None
+    estimator = make(method, config, count or 2)
+    if hasattr(estimator, "check_size"):  # before the time that choosing takes
+        estimator.check_size(*matrix.shape)
+    if "distance_threshold" in config.model_kwargs:
+        count = None
+    elif method.count and not count:
+        count, summary["choosing"], choice = _choose_count(method, matrix, config)
+    elif method.estimator == "DBSCAN" and "eps" not in config.model_kwargs:
+        usual["eps"], choice = _choose_radius(matrix, estimator.min_samples, config.seed)
+    elif method.estimator == "HDBSCAN":
+        usual = {"min_cluster_size": max(len(matrix) // 100, 5), "min_samples": min(len(matrix), 5)}
+    estimator = make(method, config, count, **usual)
+    with warnings.catch_warnings(record=True, action="always") as raised:
+        labels = fit_predict(method, estimator, matrix)
+    groups = Column("cluster", "category", labels, [str(label) for label in range(labels.max() + 1)])
+
+    summary |= {
+        "settings": estimator.get_params(),
+        "rows": len(labels),
+        "clusters": len(np.unique(labels[labels >= 0])),
+    }
+    summary |= {"sizes": np.bincount(labels[labels >= 0]).tolist(), "noise": int(groups.gaps.sum())}
+    summary["silhouette"] = _silhouette(matrix, labels, config.seed)
+    if found.known and (has := ~found.known.gaps).any():
+        summary["adjusted_rand_index"] = float(adjusted_rand_score(found.known.values[has], labels[has]))
+    warned = list(dict.fromkeys(str(warning.message) for warning in raised))
+    summary["notes"] = [*found.table.notes, *warned]
+    _report(method, found, groups, summary, warned)
+    with job.writing() as folder:
+        write_csv(folder / "clusters.csv", beside(found.table, {"cluster": labels}))
+        if choice:
+            choice(folder / "choosing.png")
+        _draw(folder, method, found, estimator, groups)
+        return _finished(job, folder, replace(found.fitted, estimator=estimator), summary)
+
+
+def _finished(job: Job, folder: Path, model: Any, summary: dict[str, Any]) -> Run:
+    model.save(folder)
+    job.write_config(folder)
+    summary = {"status": "finished", "model": job.config.model} | summary
+    write_json(folder / runs.SUMMARY, summary)
+    return Run(model, summary, folder)
+
+
+def _choose_count(method: Method, matrix: ndarray, config: Config) -> tuple[int, dict[str, Any], Drawing]:
+    """By the silhouette. The elbow of the distances within clusters, and a mixture's BIC, are second opinions."""
+    sample = _sample(matrix, method.choosing_rows, config.seed)
+    distinct = len(np.unique(sample @ np.random.default_rng(0).random(sample.shape[1])))
+    ks, rows = [], []
+    for k in range(2, min(config.most_clusters, distinct, len(sample) - 1) + 1):
+        estimator = make(method, config, k)
+        with warnings.catch_warnings(action="ignore"):
+            labels = fit_predict(method, estimator, sample)
+        within = sum(sample[labels == label].var(0).sum() * (labels == label).sum() for label in np.unique(labels))
+        ks.append(k)
+        rows.append([_silhouette(sample, labels, config.seed) or 0.0, float(within)])
+        rows[-1] += [float(estimator.bic(sample))] if hasattr(estimator, "bic") else []
+    if not ks:
+        raise UserError(f"{len(sample)} rows are too few to choose a number of clusters. Give --clusters.")
+    silhouettes, squares, *bics = map(list, zip(*rows, strict=True))
+    whole = float(sample.var(0).sum() * len(sample))
+    bend = max(int(elbow([1, *ks], [whole, *squares])), 2) if len(ks) > 1 else 2
+    curves = {
+        "silhouette": (silhouettes, ks[np.argmax(silhouettes)]),
+        "squared distance within clusters": (squares, bend),
+    }
+    curves |= {"BIC": (values, ks[np.argmin(values)]) for values in bics}
+    show(["clusters", *curves], [[str(k), *map(figure, row)] for k, row in zip(ks, rows, strict=True)], (0, 1, 2, 3))
+    best, bic = curves["silhouette"][1], "".join(f", and the least BIC at {curves['BIC'][1]}" for _ in bics)
+    print(f"The silhouette is best with {best}. The elbow is at {bend}{bic}. --clusters takes your own number.\n")
+    figures = {"clusters": ks, "rows": len(sample), "elbow": bend} | {
+        name: values for name, (values, _) in curves.items()
+    }
+    return best, figures, partial(plots.draw_choice, ks=ks, curves=curves)
+
+
+def _choose_radius(matrix: ndarray, neighbours: Any, seed: int) -> tuple[float, Drawing]:
+    """Where the sorted distances to the k-th neighbour bend: beyond it, points are outliers (Ester and others, 1996)."""
+    k = min(neighbours, len(matrix)) if isinstance(neighbours, int) and neighbours > 1 else 2
+    index = KNeighborsRegressor(k).fit(matrix, np.zeros(len(matrix)))
+    distances = np.sort(index.kneighbors(_sample(matrix, 2_000, seed))[0][:, -1])[::-1]
+    radius = distances[int(elbow(np.arange(len(distances)), distances))] if len(distances) > 2 else distances[0]
+    radius = float(f"{radius:.3g}") or 1e-9
+    print(
+        f"""eps is {radius:g}, where the distances to neighbours bend. --model-kwargs '{{"eps": X}}' takes your own.\n"""
+    )
+    return radius, partial(plots.draw_radius, distances=distances, neighbours=k, radius=radius)
+
+
+def _sample(matrix: ndarray, rows: int, seed: int) -> ndarray:
+    rng = np.random.default_rng(derive_seed(seed, "sample"))
+    return matrix if len(matrix) <= rows else matrix[np.sort(rng.choice(len(matrix), rows, replace=False))]
+
+
+def _silhouette(matrix: ndarray, labels: ndarray, seed: int) -> float | None:
+    """Of the rows that are in a cluster, where it has a meaning."""
+    rows = _sample(np.flatnonzero(labels >= 0), SILHOUETTE_ROWS, seed)
+    return float(silhouette_score(matrix[rows], labels[rows])) if 1 < len(np.unique(labels[rows])) < len(rows) else None
+
+
+def _report(method: Method, found: Data, groups: Column, summary: dict[str, Any], warned: list[str]) -> None:
+    count, noise = summary["clusters"], f", and {summary['noise']:,} rows in none (-1)" * bool(summary["noise"])
+    print(f"{method.title}: {count:,} cluster{'s' * (count != 1)}{noise}.")
+    for warning in warned:
+        print(f"Warning: {warning}")
+    if summary["silhouette"] is not None:
+        print(f"Silhouette: {summary['silhouette']:.3f} (1 is well apart, and 0 overlapping).")
+    if found.known and "adjusted_rand_index" in summary:
+        agreement = summary["adjusted_rand_index"]
+        print(f"Adjusted Rand index against {brief(found.known.name)}: {agreement:.3f} (1 is the same, and 0 chance).")
+    columns = [column for column in found.columns if column.kind != "text"][:LISTED_COLUMNS]
+    columns += [found.known] if found.known else []
+    rows = []
+    for label in np.flatnonzero(summary["sizes"])[:LISTED_CLUSTERS]:
+        members = np.flatnonzero(groups.values == label)
+        rows.append([str(label), f"{len(members):,}", *(_typical(column[members]) for column in columns)])
+    if rows:
+        print()
+        show(["cluster", "rows", *(brief(column.name, 18) for column in columns)], rows, right=(0, 1))
+
+
+def _typical(column: Column) -> str:
+    """The mean, or the commonest value."""
+    if column.gaps.all():
+        return ""
+    return figure(np.nanmean(column.values)) if column.kind == "number" else described(column, 1).split(", and ")[0]
+
+
+def _draw(folder: Path, method: Method, found: Data, estimator: Any, groups: Column) -> None:
+    if len(found.columns) == 2 and all(column.kind == "number" for column in found.columns):
+        points, names = np.column_stack([each.values for each in found.columns]), [each.name for each in found.columns]
+    else:
+        points, names = plots.plane(found.matrix)
+    plots.draw_groups(folder / "clusters.png", points, names, [groups, *filter(None, [found.known])], method.title)
+    labels = groups.values
+    if hasattr(estimator, "linkage_matrix"):
+        plots.draw_dendrogram(folder / "dendrogram.png", estimator.linkage_matrix, len(groups.labels))
+    if hasattr(estimator, "reachability_"):
+        order = estimator.ordering_
+        plots.draw_reachability(folder / "reachability.png", estimator.reachability_[order], labels[order])
+    if (shape := found.fitted.image) and groups.labels:
+        tiles: list[ndarray] = []
+        for label in np.unique(labels[labels >= 0])[:LISTED_CLUSTERS]:
+            members = found.matrix[labels == label]
+            shown = members[:: max(len(members) // SHOWN_IMAGES, 1)][:SHOWN_IMAGES]
+            tiles += [members.mean(0), *shown, *np.ones((SHOWN_IMAGES - len(shown), members.shape[1]))]
+        title = "A row for each cluster: its mean, and some of its images"
+        plots.draw_tiles(folder / "members.png", tiles, ["mean"], shape, SHOWN_IMAGES + 1, title)
