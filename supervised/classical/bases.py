@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
@@ -110,19 +109,25 @@ class RadialBasis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def transform(self, X: ArrayLike) -> np.ndarray:
         rows = new_rows(self, X)
         require(8 * len(rows) * len(self.centres_), "The radial basis", "Use fewer centres.")
-        # -|x - c|^2 / 2 = x.c - |x|^2 / 2 - |c|^2 / 2, which keeps its digits if measured from among the centres.
+        exponents = self._exponents(rows, self.width_)
+        return np.exp(exponents, out=exponents)
+
+    def _exponents(self, rows: np.ndarray, width: float) -> np.ndarray:
+        """-|x - c|^2 / 2 = x.c - |x|^2 / 2 - |c|^2 / 2, which keeps its digits if measured from among the centres."""
         middle = self.centres_.mean(axis=0)
-        x, c = (rows - middle) / self.width_, (self.centres_ - middle) / self.width_
-        exponent = x @ c.T
-        exponent -= np.einsum("ij,ij->i", x, x)[:, None] / 2
-        exponent -= np.einsum("ij,ij->i", c, c) / 2
-        return np.exp(exponent, out=exponent)
+        x, c = (rows - middle) / width, (self.centres_ - middle) / width
+        exponents = x @ c.T
+        exponents -= np.einsum("ij,ij->i", x, x)[:, None] / 2
+        exponents -= np.einsum("ij,ij->i", c, c) / 2
+        return exponents
 
     def _spacing(self) -> float:
         if len(self.centres_) == 1:
             return 0.5
-        distances, _ = KDTree(self.centres_).query(self.centres_[:256], k=2)  # each is its own nearest
-        return float(np.sqrt(np.mean(distances[:, 1] ** 2)))
+        some = self.centres_[:256]
+        exponents = self._exponents(some, 1.0)
+        np.fill_diagonal(exponents, -np.inf)
+        return float(np.sqrt(np.mean(np.sum((some - self.centres_[exponents.argmax(axis=1)]) ** 2, axis=1))))
 
     @property
     def _n_features_out(self) -> int:

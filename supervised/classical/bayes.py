@@ -110,7 +110,7 @@ class CategoricalNB(_NaiveBayes):
             raise UserError("CategoricalNB takes whole numbers that stand for categories. For amounts, use GaussianNB.")
         sizes = np.fmax.reduce(X, initial=0) + 1
         if not first:
-            sizes = np.maximum(sizes, [counts.shape[1] for counts in self.category_count_])
+            sizes = np.maximum(sizes, self._sizes(X))
         require(32 * len(self.classes_) * sizes.sum(), "Counting these categories", "Number each column's from 0.")
         starts = np.append(0, np.cumsum(sizes)).astype(np.intp)
         table = np.zeros((len(self.classes_), starts[-1]))
@@ -121,13 +121,16 @@ class CategoricalNB(_NaiveBayes):
         self.category_count_ = [part.copy() for part in counts]
 
     def _log_likelihoods(self, X: np.ndarray) -> np.ndarray:
-        if len(self.category_count_) != X.shape[1]:
-            raise UserError("This model is damaged: it lacks the counts of some columns.")
-        starts = np.cumsum([0, *(counts.shape[1] for counts in self.category_count_)])
+        starts = np.cumsum([0, *self._sizes(X)])
         table = np.hstack(self.feature_log_prob_) * np.hstack(self.category_count_).any(axis=0)
         scores = np.zeros((len(X), len(table)))
         _look_up(read_only(X), starts, np.ascontiguousarray(table.T), scores)
         return np.ascontiguousarray(scores.T)
+
+    def _sizes(self, X: np.ndarray) -> list[int]:
+        if len(self.category_count_) != X.shape[1]:
+            raise UserError("This model is damaged: it lacks the counts of some columns.")
+        return [counts.shape[1] for counts in self.category_count_]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """The w that minimises |y - (X - mean) w|^2 + alpha |w|^2, and the shortest such w if there are several.
 
-Targets are centred and lie in rows, and so do the weights that come back. No result depends on rounding in a column
-that is merely much smaller than another.
+Targets are centred and lie in rows, and so do the weights that come back. Rank is judged with the columns on one scale,
+so a small column is never mistaken for rounding error in a large one.
 """
 
 import numpy as np
@@ -12,18 +12,8 @@ from runkit.memory import require
 from supervised.classical.linear import Centred
 from supervised.classical.moments import ColumnMoments, blocks
 
-WELL_CONDITIONED = 1e-8  # the normal equations are trusted while they keep eight digits
-
-
-def scatter(X: np.ndarray, mean: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """X'X and y'X, for centred X."""
-    width = X.shape[1]
-    gram, pull = np.zeros((width, width)), np.zeros((len(targets), width))
-    for rows in blocks(X, at_least=4 * width):
-        centred = X[rows] - mean
-        gram += centred.T @ centred
-        pull += targets[:, rows] @ centred
-    return gram, pull
+WELL_CONDITIONED = 1e-7  # the least share of its variance that a column must add for X'X to keep enough digits
+NEGLIGIBLE = 1e-11  # a singular value, where each column has length 1
 
 
 def solved(X: np.ndarray, moments: ColumnMoments, targets: np.ndarray, alpha: float) -> np.ndarray:
@@ -57,22 +47,48 @@ def iterated(X: Centred, targets: np.ndarray, alpha: float, tol: float) -> tuple
 
 def _by_normal_equations(X: np.ndarray, mean: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
     """w = (X'X + alpha I)^-1 X'y, or with more columns than rows, the equal X'(XX' + alpha I)^-1 y."""
-    if len(X) > X.shape[1]:
-        return _by_cholesky(*scatter(X, mean, targets), alpha)
-    X = X - mean
-    gram = X @ X.T
-    # Centring made it singular along (1, ..., 1). The constant fills that direction, of which y has none.
-    return _by_cholesky(gram + gram.trace() / len(X) ** 2, targets, alpha) @ X
-
-
-def _by_cholesky(gram: np.ndarray, right: np.ndarray, alpha: float) -> np.ndarray:
-    gram.flat[:: len(gram) + 1] += alpha
-    unit = gram.diagonal() ** -0.5
-    gram *= np.outer(unit, unit)
-    factor, failed = linalg.lapack.dpotrf(gram.T)
-    if failed or not linalg.lapack.dpocon(factor, np.abs(gram).sum(axis=0).max())[0] > WELL_CONDITIONED:
+    if len(X) <= X.shape[1]:
+        X = X - mean
+        gram = X @ X.T
+        # Centring made it singular along (1, ..., 1). The constant fills that direction, of which y has none.
+        dual, null = _by_cholesky(gram + gram.trace() / len(X) ** 2, targets, alpha)
+        if null.size:
+            raise linalg.LinAlgError
+        return dual @ X
+    weights, null = _by_cholesky(*_scatter(X, mean, targets), alpha)
+    if not null.size:
+        return weights
+    # If the columns left out are exact sums of others, as one-hot columns are, moving along `null` changes no fit.
+    if alpha or sum(np.sum(((X[rows] - mean) @ null) ** 2) for rows in blocks(X)) > NEGLIGIBLE**2:
         raise linalg.LinAlgError
-    return linalg.lapack.dpotrs(factor, (right * unit).T)[0].T * unit
+    null /= np.abs(null).max(axis=0)
+    return weights - (null @ np.linalg.lstsq(null, weights.T)[0]).T
+
+
+def _scatter(X: np.ndarray, mean: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """X'X and y'X, for centred X."""
+    width = X.shape[1]
+    gram, pull = np.zeros((width, width)), np.zeros((len(targets), width))
+    for rows in blocks(X, at_least=4 * width):
+        centred = X[rows] - mean
+        gram += centred.T @ centred
+        pull += targets[:, rows] @ centred
+    return gram, pull
+
+
+def _by_cholesky(gram: np.ndarray, right: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """A solution that leaves out columns which the others all but explain, and for each a v with gram v near 0."""
+    gram.flat[:: len(gram) + 1] += alpha
+    unit = np.maximum(gram.diagonal(), 1e-300) ** -0.5
+    gram *= np.outer(unit, unit)
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, tol=WELL_CONDITIONED)
+    kept, left = order[:rank] - 1, order[rank:] - 1
+    answers = np.zeros((len(gram), len(right) + len(left)))
+    answers[kept] = linalg.lapack.dpotrs(factor[:rank, :rank], np.hstack([(right * unit).T, gram[:, left]])[kept])[0]
+    solution, null = answers[:, : len(right)], answers[:, len(right) :]
+    null[np.abs(null) < NEGLIGIBLE / 100] = 0
+    null[left, np.arange(len(left))] = -1
+    return solution.T * unit, null * unit[:, None]
 
 
 def _by_pseudo_inverse(X: np.ndarray, scale: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
@@ -81,7 +97,7 @@ def _by_pseudo_inverse(X: np.ndarray, scale: np.ndarray, targets: np.ndarray, al
     if count > width:  # the triangle of a QR factorisation poses the same problem in fewer rows
         X, y = np.hsplit(_triangle(X, y)[:width], [width])
     u, s, vt = linalg.svd(X / scale, full_matrices=False, check_finite=False)
-    real = s > s[0] * max(count * np.finfo(float).eps, 1e-11)
+    real = s > s[0] * max(count * np.finfo(float).eps, NEGLIGIBLE)
     # Back in the columns' own units, X = U S B'. The shortest w lies in the span of B = Q R, so w = Q z.
     largest_first = np.argsort(-scale)  # the order in which QR keeps the digits of small rows
     q, r, pivots = linalg.qr((vt[real] * scale).T[largest_first], mode="economic", pivoting=True)
@@ -99,5 +115,5 @@ def _triangle(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """R of [X y] = Q R, gathered a block of rows at a time."""
     triangle = np.empty((0, X.shape[1] + y.shape[1]))
     for rows in blocks(X, at_least=16 * X.shape[1]):
-        triangle = np.linalg.qr(np.vstack([triangle, np.hstack([X[rows], y[rows]])]), mode="r")
+        triangle = np.linalg.qr(np.vstack([triangle, np.hstack([X[rows], y[rows]])]), mode="r")  # type: ignore[assignment]
     return triangle

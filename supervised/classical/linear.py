@@ -15,13 +15,24 @@ FAR = 100  # standard deviations between a column's mean and zero
 
 def products(weights: np.ndarray, X: Matrix) -> np.ndarray:
     """w.x for each row of weights (or the one vector) and each row of X."""
-    return np.ascontiguousarray((X @ weights.T).T) if sparse.issparse(X) else weights @ X.T
+    if sparse.issparse(X):
+        return np.ascontiguousarray((X @ weights.T).T)
+    return weights @ X.astype(float, copy=False).T
 
 
-def brought_near(X: Matrix, moments: ColumnMoments) -> tuple[Matrix, np.ndarray]:
+def predictions(X: Matrix, coef: np.ndarray, intercept: Any) -> np.ndarray:
+    """w.x + b, a row for each of X's. Single-precision rows are not widened, which would cost more than the product."""
+    scores = (X @ (coef.astype(X.dtype) if X.dtype == np.float32 else coef).T).astype(float, copy=False)
+    scores += intercept
+    return scores
+
+
+def brought_near(X: Matrix, moments: ColumnMoments | None = None) -> tuple[Matrix, np.ndarray]:
     """X with the mean taken from dense columns that lie far from zero, such as dates, and what was taken."""
-    far = np.abs(moments.mean) > FAR * np.sqrt(moments.variance)
-    origin = moments.mean * (far & (not sparse.issparse(X)))
+    if sparse.issparse(X):
+        return X, np.zeros(X.shape[1])
+    moments = moments or column_moments(X)
+    origin = moments.mean * (np.abs(moments.mean) > FAR * np.sqrt(moments.variance))
     return (X - origin if origin.any() else X), origin
 
 
@@ -40,7 +51,9 @@ class Centred:
 
     def summed(self, errors: np.ndarray) -> np.ndarray:
         """sum_i e_i (x_i - mean), for each row of errors (or the one vector)."""
-        return products(errors, self._columns) - errors.sum(axis=-1)[..., None] * self._rest
+        result = products(errors, self._columns)
+        result -= errors.sum(axis=-1)[..., None] * self._rest
+        return result
 
 
 class TakesSparse:
@@ -61,13 +74,11 @@ class LinearClassifier(Classifier):
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     def decision_function(self, X: Matrix) -> np.ndarray:
-        X = new_rows(self, X)
-        scores = X @ self.coef_.T
-        scores += self.intercept_
+        scores = predictions(new_rows(self, X), self.coef_, self.intercept_)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def _scores(self, X: Matrix) -> np.ndarray:
-        scores = products(self.coef_, X) + self.intercept_[:, None]
+        scores = np.ascontiguousarray(predictions(X, self.coef_, self.intercept_).T)
         return np.vstack([np.zeros_like(scores), scores]) if len(self.classes_) == 2 else scores
 
     def _positives(self) -> np.ndarray:

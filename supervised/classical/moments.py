@@ -13,22 +13,22 @@ ROUNDING = 1e-14  # a column that varies by less than this share of its mean is 
 
 
 class ColumnMoments(NamedTuple):
-    count: np.ndarray  # of values that are not NaN
+    counts: np.ndarray  # of values that are not NaN
     mean: np.ndarray
     variance: np.ndarray
 
     def merged(self, other: "ColumnMoments") -> "ColumnMoments":
         """Those of both sets of rows together (Chan, Golub and LeVeque, 1979)."""
-        count = self.count + other.count
-        share, gap = other.count / np.maximum(count, 1), other.mean - self.mean
+        count = self.counts + other.counts
+        share, gap = other.counts / np.maximum(count, 1), other.mean - self.mean
         variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * gap * gap
         return ColumnMoments(count, self.mean + share * gap, variance)
 
     @property
     def pooled(self) -> "ColumnMoments":
         """From those of each class, those of all the rows."""
-        count = self.count.sum(axis=0)
-        shares, anchor = self.count / count, self.mean[self.count[:, 0].argmax()]
+        count = self.counts.sum(axis=0)
+        shares, anchor = self.counts / count, self.mean[self.counts[:, 0].argmax()]
         mean = anchor + (shares * (self.mean - anchor)).sum(axis=0)
         return ColumnMoments(count, mean, (shares * (self.variance + (self.mean - mean) ** 2)).sum(axis=0))
 

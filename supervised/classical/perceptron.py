@@ -4,11 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_random_state
 
 from runkit.jit import unlocked
 from supervised.classical.linear import LinearClassifier, TakesSparse
-from supervised.classical.rows import Rows, add, as_rows, dot, shuffle
+from supervised.classical.rows import Rows, add, as_rows, dot
 from supervised.classical.supervision import COUNT, NON_NEGATIVE, Matrix, warn_unconverged
 
 PATIENCE = 5  # epochs
@@ -47,9 +48,11 @@ class Perceptron(TakesSparse, LinearClassifier):
 
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         X, codes = self._examples(X, y)
+        if self.shuffle:  # once, so that every epoch reads the rows in the order that they lie in memory
+            order = check_random_state(self.random_state).permutation(len(codes))
+            X, codes = X[order] if sparse.issparse(X) else X.take(order, axis=0), codes[order]
         rows, weights = as_rows(X), self._weights_so_far(X, first=True)
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        runs = [self._train(rows, signs, w, seed) for signs, w in zip(self._contests(codes), weights, strict=True)]
+        runs = [self._train(rows, signs, w) for signs, w in zip(self._contests(codes), weights, strict=True)]
         self._keep(weights)
         self.n_iter_ = max(epochs for epochs, _ in runs)
         if not all(stopped for _, stopped in runs):
@@ -61,16 +64,15 @@ class Perceptron(TakesSparse, LinearClassifier):
         X, codes, first = self._more_examples(X, y, classes)
         rows, weights = as_rows(X), self._weights_so_far(X, first)
         for signs, w in zip(self._contests(codes), weights, strict=True):
-            _epoch(rows, signs, np.arange(len(codes)), -1, 0, w, np.zeros_like(w))
+            _epoch(rows, signs, 0, w, np.zeros_like(w))
         self._keep(weights)
         return self
 
-    def _train(self, rows: Rows, signs: np.ndarray, weights: np.ndarray, seed: int) -> tuple[int, bool]:
+    def _train(self, rows: Rows, signs: np.ndarray, weights: np.ndarray) -> tuple[int, bool]:
         """The epochs taken, and whether it stopped of its own accord."""
-        order, lag = np.arange(len(signs)), np.zeros_like(weights)
-        best, stale = np.inf, 0
+        lag, best, stale = np.zeros_like(weights), np.inf, 0
         for epoch in range(self.max_iter):
-            mistakes, loss = _epoch(rows, signs, order, seed + epoch if self.shuffle else -1, epoch, weights, lag)
+            mistakes, loss = _epoch(rows, signs, epoch, weights, lag)
             if not mistakes:
                 return epoch + 1, True
             best, stale = min(best, loss), stale + 1 if self.tol is not None and loss > best - self.tol else 0
@@ -82,17 +84,13 @@ class Perceptron(TakesSparse, LinearClassifier):
 
 
 @unlocked
-def _epoch(
-    rows: Rows, signs: np.ndarray, order: np.ndarray, seed: int, epoch: int, weights: np.ndarray, lag: np.ndarray
-) -> tuple[int, float]:
+def _epoch(rows: Rows, signs: np.ndarray, epoch: int, weights: np.ndarray, lag: np.ndarray) -> tuple[int, float]:
     """`lag` sums each update times the epochs before it, which is what the mean of the weights lacks of the last."""
-    if seed >= 0:
-        shuffle(order, seed)
     mistakes, loss = 0, 0.0
-    for step, i in enumerate(order):
+    for i in range(len(signs)):
         margin = signs[i] * dot(rows, i, weights)
         if margin <= 0:
             mistakes, loss = mistakes + 1, loss - margin
             add(rows, i, signs[i], weights)
-            add(rows, i, signs[i] * (epoch + step / len(order)), lag)
-    return mistakes, loss / len(order)
+            add(rows, i, signs[i] * (epoch + i / len(signs)), lag)
+    return mistakes, loss / len(signs)

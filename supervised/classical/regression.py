@@ -1,6 +1,6 @@
 """Linear regression, y = w.x + b: in closed form, with a prior on w, and by gradient descent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
@@ -14,7 +14,7 @@ from runkit.errors import UserError
 from runkit.optimisers import RULES, Moments, Optimiser
 from runkit.schedules import Schedule, scheduled
 from supervised.classical import least_squares
-from supervised.classical.linear import Centred, TakesSparse
+from supervised.classical.linear import Centred, TakesSparse, predictions
 from supervised.classical.moments import ColumnMoments, column_moments
 from supervised.classical.supervision import (
     COUNT,
@@ -32,7 +32,7 @@ class _LinearRegressor(TakesSparse, RegressorMixin, BaseEstimator):
     intercept_: Any
 
     def predict(self, X: Matrix) -> np.ndarray:
-        return new_rows(self, X) @ self.coef_.T + self.intercept_
+        return predictions(new_rows(self, X), self.coef_, self.intercept_)
 
 
 class _ClosedForm(MultiOutputMixin, _LinearRegressor):
@@ -77,7 +77,7 @@ class Ridge(_ClosedForm):
 
     _parameter_constraints: ClassVar = {"alpha": [NON_NEGATIVE], "tol": [NON_NEGATIVE]}
 
-    def __init__(self, alpha: float = 1.0, *, tol: float = 1e-6) -> None:
+    def __init__(self, alpha: float = 1.0, *, tol: float = 1e-4) -> None:
         self.alpha = alpha
         self.tol = tol
 
@@ -86,6 +86,7 @@ class Ridge(_ClosedForm):
 
 
 Slope = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from (w, b) to the loss and its gradient
+Batches = Iterable[tuple[Slope, float]]  # each with its share of the rows
 DIVERGED = 1e30  # a loss, which begins at 1/2
 ADAPTIVE_RATES = {"adagrad": 0.5, "rmsprop": 0.02, "adam": 0.05}  # these rules step by about lr, whatever the slope
 
@@ -107,6 +108,8 @@ class GradientDescentRegressor(_LinearRegressor):
         "random_state": ["random_state"],
     }
     lr_: float
+    loss_curve_: list[float]
+    moments_: tuple[Any, ...]  # what the optimiser remembers
     t_: int  # steps taken
 
     def __init__(
@@ -139,7 +142,7 @@ class GradientDescentRegressor(_LinearRegressor):
         )
         rng = check_random_state(self.random_state)
 
-        def batches() -> Any:
+        def batches() -> Batches:
             return [(whole, 1.0)] if size == count else self._batches(X, z, rng.permutation(count), size)
 
         steps = self.epochs * -(-count // size)
@@ -160,10 +163,10 @@ class GradientDescentRegressor(_LinearRegressor):
         safe = self._safe_rate(squares, squares.sum() + self.alpha, size)  # the trace bounds the curvature
         self.lr_ = self.lr or (safe if first else min(safe, self.lr_))
         batches = self._batches(X, z, np.arange(len(z)), size)
-        self._descend(lambda: batches, 1, lambda t: self.lr or self.lr_ / (1 + t / 1000) ** 0.5)
+        self._descend(lambda: batches, 1, lambda t: self.lr or self.lr_ / (1 + t / 100) ** 0.5)
         return self
 
-    def _descend(self, batches: Callable[[], Any], epochs: int, rate: Callable[[int], float]) -> None:
+    def _descend(self, batches: Callable[[], Batches], epochs: int, rate: Callable[[int], float]) -> None:
         rule, weights, past, t = RULES[self.optimiser], self._weights(), Moments(*self.moments_), self.t_
         losses = []
         with np.errstate(over="ignore", invalid="ignore"):
@@ -195,16 +198,15 @@ class GradientDescentRegressor(_LinearRegressor):
             self.target_mean_ = float(moments.mean[0])
             self.target_scale_ = float(moments.scale[0]) if moments.varies[0] else abs(self.target_mean_) or 1.0
             self.coef_, self.intercept_ = np.zeros(X.shape[1]), self.target_mean_
-            self.moments_: tuple[Any, ...] = (0.0, 0.0, 0)
-            self.loss_curve_: list[float] = []
+            self.moments_ = (0.0, 0.0, 0)
+            self.loss_curve_ = []
             self.t_ = 0
         return X, (target - self.target_mean_) / self.target_scale_
 
     def _weights(self) -> np.ndarray:
         return np.append(self.coef_, self.intercept_ - self.target_mean_) / self.target_scale_
 
-    def _batches(self, X: Matrix, z: np.ndarray, order: np.ndarray, size: int) -> Any:
-        """The slope on each batch, and its share of the rows."""
+    def _batches(self, X: Matrix, z: np.ndarray, order: np.ndarray, size: int) -> Batches:
         for start in range(0, len(z), size):
             rows = order[start : start + size]
             yield _slope(X[rows], z[rows], self.alpha, len(rows) / size), size / len(z)

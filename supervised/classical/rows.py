@@ -58,16 +58,8 @@ def add(rows: Rows, i: int, amount: float, weights: np.ndarray) -> None:
     weights[-1] += amount
 
 
-@inlined
-def shuffle(order: np.ndarray, seed: int) -> int:
-    """Fisher and Yates's shuffle, on Knuth's linear congruential generator. It returns the next seed."""
-    for i in range(len(order) - 1, 0, -1):
-        seed = seed * 6364136223846793005 + 1442695040888963407
-        j = ((seed >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
-        order[i], order[j] = order[j], order[i]
-    return seed
-
-
 def squared_lengths(X: Matrix) -> np.ndarray:
     """Of each row, with the 1 that the intercept multiplies."""
-    return 1 + (X.power(2) @ np.ones(X.shape[1]) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X))
+    if sparse.issparse(X):
+        return 1 + sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape) @ np.ones(X.shape[1])
+    return 1 + np.einsum("ij,ij->i", X, X)

@@ -69,7 +69,7 @@ class StandardScaler(_Scaler):
         seen = column_moments(X)
         if not first:
             seen = ColumnMoments(self.n_samples_seen_, self.mean_, self.var_).merged(seen)
-        self.n_samples_seen_ = seen.count.astype(np.int64)
+        self.n_samples_seen_ = seen.counts.astype(np.int64)
         self.mean_, self.var_, self.scale_ = seen.mean, seen.variance, seen.scale
 
     def _line(self) -> tuple[np.ndarray, np.ndarray, float]:
@@ -110,6 +110,6 @@ def _moved(X: np.ndarray, origin: Any, factor: np.ndarray, destination: Any) -> 
 
 def _down_columns(extreme: np.ufunc, X: np.ndarray) -> np.ndarray:
     """NumPy reduces long rows much faster than short ones, so 64 rows are first laid end to end."""
-    if X.flags.c_contiguous and (whole := len(X) // 64 * 64):
+    if X.flags.c_contiguous and X.shape[1] < 256 and (whole := len(X) // 64 * 64):
         X = np.vstack([extreme.reduce(X[:whole].reshape(whole // 64, -1)).reshape(64, -1), X[whole:]])
     return extreme.reduce(X).astype(float)

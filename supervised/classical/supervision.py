@@ -15,7 +15,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runkit.errors import UserError
+from runkit.jit import unlocked
 from supervised.classical.labels import as_labels, distinct, positions
+from supervised.classical.moments import read_only
 
 Matrix = Any  # an array, or a sparse one
 
@@ -29,10 +31,23 @@ def training_rows(model: BaseEstimator, X: Matrix, y: ArrayLike, first: bool, **
     model._validate_params()
     X, y = validate_data(model, X, y, reset=first, **_accepted(model), **checks)
     X = X.astype(float, copy=False)
-    if sparse.issparse(X) and not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if _repeats_a_cell(read_only(X.indices, np.int32), read_only(X.indptr, np.intp), np.full(X.shape[1], -1)):
+            X = X.copy()
+            X.sum_duplicates()
     return X, y
+
+
+@unlocked
+def _repeats_a_cell(columns: np.ndarray, starts: np.ndarray, last_row: np.ndarray) -> bool:
+    """A sparse matrix may hold a cell as several parts, whose squares would be wrong. SciPy sorts to find out."""
+    for i in range(len(starts) - 1):
+        for column in columns[starts[i] : starts[i + 1]]:
+            if last_row[column] == i:
+                return True
+            last_row[column] = i
+    return False
 
 
 def new_rows(model: BaseEstimator, X: Matrix) -> Matrix:

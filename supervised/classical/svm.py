@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from runkit.jit import unlocked
+from runkit.jit import inlined, unlocked
 from supervised.classical import interior_point
 from supervised.classical.linear import brought_near
-from supervised.classical.moments import column_moments
 from supervised.classical.online import OnlineClassifier
-from supervised.classical.rows import Rows, add, as_rows, dot, shuffle, squared_lengths
+from supervised.classical.rows import Rows, add, as_rows, dot, squared_lengths
 from supervised.classical.supervision import COUNT, POSITIVE, Matrix, warn_unconverged
 
 
@@ -38,8 +37,7 @@ class LinearSVC(OnlineClassifier):
 
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         X, codes = self._examples(X, y)
-        columns = column_moments(X)
-        X, origin = brought_near(X, columns)  # or the penalty on b would forbid any use of such a column
+        X, origin = brought_near(X)  # or the penalty on b would forbid any use of such a column
         rows, squares, weights = as_rows(X), squared_lengths(X), self._weights_so_far(X, first=True)
         seed = int(check_random_state(self.random_state).randint(2**31))
         runs = [
@@ -49,7 +47,7 @@ class LinearSVC(OnlineClassifier):
         self._keep(weights)
         self.intercept_ -= self.coef_ @ origin
         self.n_iter_ = max(passes for passes, _ in runs)
-        self.t_, self.mean_square_ = len(codes), float(1 + np.sum(columns.variance + columns.mean**2))
+        self.t_, self.mean_square_ = len(codes), float(squares.mean() + origin @ origin)
         if not all(converged for _, converged in runs):
             warn_unconverged(self, "Scale the columns, raise max_iter, or lower C.")
         return self
@@ -94,7 +92,7 @@ def _ascend(
     """
     active, slack = len(order), np.inf
     for done in range(1, passes + 1):
-        seed = shuffle(order[:active], seed)
+        seed = _shuffle(order[:active], seed)
         visits -= active
         kept, worst = 0, 0.0
         for place in range(active):
@@ -115,3 +113,13 @@ def _ascend(
             return done, False
         active, slack = (len(order), np.inf) if worst <= tol else (kept, worst)
     return passes, False
+
+
+@inlined
+def _shuffle(order: np.ndarray, seed: int) -> int:
+    """Fisher and Yates's shuffle, on Knuth's linear congruential generator. It returns the next seed."""
+    for i in range(len(order) - 1, 0, -1):
+        seed = seed * 6364136223846793005 + 1442695040888963407
+        j = ((seed >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
+        order[i], order[j] = order[j], order[i]
+    return seed
