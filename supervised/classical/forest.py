@@ -98,8 +98,6 @@ class Forest(TreeModel):
             sums[member.unseen] += member.predictions
             votes[member.unseen] += 1
         self._keep(joined(trees), normalised(importances))
-        for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
-            vars(self).pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(sums, votes, training.all_y)
         return self
@@ -110,7 +108,7 @@ class Forest(TreeModel):
         tree = grow(training.table, training.y, rows, weights[rows], training.method, seed)
         if self.ccp_alpha:
             tree = pruning.by_cost_complexity(tree, self.ccp_alpha)
-        nodes = tree.nodes._replace(weights=np.empty(0))
+        nodes = tree.nodes._replace(weights=np.empty(0), margins=np.empty(0))
         unseen = np.delete(np.arange(len(training.all_y)), training.kept[rows]) if self.oob_score else rows[:0]
         predictions = np.zeros((len(unseen), self._n_outputs))
         if len(unseen):

@@ -27,7 +27,7 @@ from supervised.classical.splitting import (
 
 GROWN = np.dtype(
     [(name, "i4") for name in ("column", "start", "count", "gap_branch", "code_start", "code_stop")]
-    + [(name, "f8") for name in ("threshold", "weight", "impurity", "gain", "errors")],
+    + [(name, "f8") for name in ("threshold", "margin", "weight", "impurity", "gain", "errors")],
     align=True,
 )
 # A node that waits its turn. It has rows[start:stop], and `share` of each of rows[gap_start:gap_stop].
@@ -70,7 +70,7 @@ class Site(NamedTuple):
 
 def grow(table: Ranks, y: np.ndarray, rows: np.ndarray, weights: np.ndarray, method: Method, seed: int) -> Tree:
     """From `rows` of the table, each with a positive weight. `y` holds numbers, or the classes' indices as floats."""
-    n_columns, n_classes, has_codes = len(method.categorical), max(method.n_classes, 1), method.categorical.any()
+    n_columns, n_classes, has_codes = len(method.categorical), max(method.n_classes, 1), bool(method.categorical.any())
     # Only lists of categories and shared rows can outgrow 2n. Memory that is never written costs nothing.
     room = len(rows) * (16 if has_codes or method.algorithm == C45 else 2)
     while True:
@@ -108,6 +108,7 @@ def _finished(site: Site, has_codes: bool) -> Tree:
         counts=grown["count"].copy(),
         gap_branches=grown["gap_branch"].copy(),
         weights=grown["weight"].copy(),
+        margins=grown["margin"].copy(),
         labels=values["label"].copy(),
         values=values["value"].copy(),
         code_starts=spans["code_start"].copy(),
@@ -263,7 +264,7 @@ def _best_ratio(tests: Any, n: int, tolerance: float) -> int:
 
 @inlined
 def _make_leaf(grown: Any, mean: float, method: Method, bench: Bench, site: Site, node: Any) -> None:
-    grown.column, grown.threshold, grown.gap_branch, grown.gain = LEAF, np.nan, 0, 0
+    grown.column, grown.threshold, grown.margin, grown.gap_branch, grown.gain = LEAF, np.nan, np.nan, 0, 0
     grown.start, grown.count = site.used[1], node.n_classes
     for label in range(node.n_classes):
         entry = site.values[grown.start + label]
@@ -276,7 +277,7 @@ def _make_leaf(grown: Any, mean: float, method: Method, bench: Bench, site: Site
 def _make_test(grown: Any, test: Any, table: Ranks, method: Method, bench: Bench, site: Site, node: Any) -> bool:
     """Record the test, and find each position's branch."""
     column, keys, branches = test.column, bench.keys, site.branches
-    grown.column, grown.threshold, grown.gap_branch = column, test.threshold, test.gap_branch
+    grown.column, grown.threshold, grown.margin, grown.gap_branch = column, test.threshold, test.margin, test.gap_branch
     grown.start, grown.count, grown.gain = site.used[0], 2, test.gain if test.gain > node.tolerance else 0.0
     n, lowest, highest = gather(table, column, bench, node)
     unset = zeros_branch = GAP - 1

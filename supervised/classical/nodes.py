@@ -13,7 +13,7 @@ LEAF = -1  # in place of a column
 SHARED = -1  # in place of the branch that a gap takes
 LANES = 64
 SHARE = np.dtype([("node", "u4"), ("share", "f8")], align=True)  # of a row
-FLOATS = ("thresholds", "weights", "values", "codes")
+FLOATS = ("thresholds", "weights", "margins", "values", "codes")
 
 
 class Nodes(NamedTuple):
@@ -30,6 +30,7 @@ class Nodes(NamedTuple):
     counts: np.ndarray
     gap_branches: np.ndarray
     weights: np.ndarray  # of the training rows at each node; empty in a forest
+    margins: np.ndarray  # from each threshold to the nearest of those rows; empty in a forest
     labels: np.ndarray
     values: np.ndarray
     code_starts: np.ndarray  # each node's span in `codes`; empty if no column is categorical
@@ -74,12 +75,17 @@ def joined(trees: list[Nodes]) -> Nodes:
 def checked(stored: dict[str, np.ndarray], n_columns: int, n_outputs: int) -> Nodes:
     """Arrays that may come from a file, made safe to walk without further checks."""
     try:
-        nodes = Nodes(*(np.require(stored[name], "f8" if name in FLOATS else "i4", "CWA") for name in Nodes._fields))
+        nodes = Nodes(*(_as(stored[name], "f8" if name in FLOATS else "i4") for name in Nodes._fields))
         if all(part.ndim == 1 for part in nodes) and _is_sound(nodes, n_columns, n_outputs):
             return nodes
     except (KeyError, IndexError, TypeError, ValueError):
         pass
     raise UserError("This model's nodes are damaged: they do not form trees over its columns.")
+
+
+def _as(array: Any, dtype: str) -> np.ndarray:
+    """In the one layout that the kernels are compiled for."""
+    return np.require(array, dtype, ("C", "W", "A"))
 
 
 def _is_sound(nodes: Nodes, n_columns: int, n_outputs: int) -> bool:
@@ -91,7 +97,7 @@ def _is_sound(nodes: Nodes, n_columns: int, n_outputs: int) -> bool:
     counts, n_codes = nodes.counts[tests], nodes.code_stops.astype(np.int64) - nodes.code_starts
     return (
         len(nodes.thresholds) == len(nodes.starts) == len(nodes.counts) == len(nodes.gap_branches) == n
-        and len(nodes.weights) in (0, n)
+        and len(nodes.weights) == len(nodes.margins) in (0, n)
         and len(nodes.code_starts) == len(nodes.code_stops) in (0, n)
         and len(nodes.labels) == len(nodes.values)
         and len(nodes.codes) == len(nodes.code_branches)
@@ -117,13 +123,15 @@ def _is_sound(nodes: Nodes, n_columns: int, n_outputs: int) -> bool:
 
 def predict_into(out: np.ndarray, nodes: Nodes, X: Any) -> None:
     """Add to each row of `out` the values of the leaves that the row of X reaches. A sparse X is in CSR form."""
+    if np.isinf(X.data if sparse.issparse(X) else X).any():  # checked here, as it brings the rows into the cache
+        raise UserError("X contains infinity. Write a missing value as NaN.")
     lanes, shared = np.empty((3, LANES), np.uint32), np.empty(len(nodes.weights), SHARE)
     if not sparse.issparse(X):
-        _walk(nodes, np.require(X, np.float64, "CWA"), out, lanes, shared)
+        _walk(nodes, _as(X, "f8"), out, lanes, shared)
     else:
         few_rows = np.zeros((max(1, min(2**18 // X.shape[1], len(out))), X.shape[1]))
         starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
-        _walk_sparse(nodes, starts, columns, np.require(X.data, np.float64, "CWA"), few_rows, out, lanes, shared)
+        _walk_sparse(nodes, starts, columns, _as(X.data, "f8"), few_rows, out, lanes, shared)
 
 
 @unlocked

@@ -85,11 +85,11 @@ def _no_worse_as_leaves(nodes: Nodes, costs: Any) -> np.ndarray:
 
 
 def _cut_back(tree: Tree, cuts: np.ndarray) -> Tree:
-    nodes, kept = collapsed(tree.nodes, cuts)
+    nodes, kept = _collapsed(tree.nodes, cuts)
     return Tree(nodes, tree.impurities[kept], np.where(nodes.columns == LEAF, 0, tree.gains[kept]), tree.errors[kept])
 
 
-def collapsed(nodes: Nodes, cuts: np.ndarray) -> tuple[Nodes, np.ndarray]:
+def _collapsed(nodes: Nodes, cuts: np.ndarray) -> tuple[Nodes, np.ndarray]:
     """One tree, with a leaf in place of each node where `cuts` is true. Also which nodes it keeps."""
     parents, everyone = parents_of(nodes), np.arange(len(cuts))
     heirs = _heirs(parents, cuts)
@@ -114,6 +114,7 @@ def collapsed(nodes: Nodes, cuts: np.ndarray) -> tuple[Nodes, np.ndarray]:
         counts=np.where(is_test, nodes.counts[kept], n_values).astype(np.int32),
         gap_branches=nodes.gap_branches[kept] * is_test,
         weights=nodes.weights[kept],
+        margins=nodes.margins[kept],
         labels=(pairs & 2**32 - 1).astype(np.int32),
         values=np.bincount(places, shares),
         code_starts=(np.cumsum(n_codes) - n_codes).astype(np.int32),

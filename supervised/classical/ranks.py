@@ -69,14 +69,29 @@ def _ranked_sparse(X: Any) -> Ranks:
     return Ranks(ranks[:-1].astype(np.uint32), starts, levels, first_levels, rows, int(ranks[-1]), X.shape[0])
 
 
+def columns_with_gaps(table: Ranks) -> np.ndarray:
+    if table.zero < 0:
+        return np.isnan(table.levels[table.first_levels[1:] - 1])
+    gaps_before = np.append(0, np.cumsum(np.isnan(table.levels)[table.ranks]))
+    return np.diff(gaps_before[table.starts]) > 0
+
+
 def fingerprints(table: Ranks) -> np.ndarray:
     """A number for each row, the same for equal rows and almost surely different for others."""
-    n_columns = len(table.starts) - 1
-    factors = np.random.default_rng(0).integers(2**63, size=n_columns)
-    if table.zero < 0:
-        return np.einsum("j,ji->i", factors, table.ranks.reshape(n_columns, -1))
-    shape = table.n_rows, n_columns
-    return sparse.csc_array((table.ranks.astype(np.int64) - table.zero, table.rows, table.starts), shape) @ factors
+    factors = np.random.default_rng(0).integers(2**64, size=len(table.starts) - 1, dtype=np.uint64)
+    sums = np.zeros(table.n_rows, np.uint64)
+    _add_hashes(table, (table.levels + 0.0).view(np.uint64), factors, sums)  # adding 0 turns -0 into 0
+    return sums.view(np.int64)
+
+
+@unlocked
+def _add_hashes(table: Ranks, level_bits: Any, factors: Any, sums: Any) -> None:
+    """A zero adds nothing, so a sparse table has the fingerprints of its dense twin."""
+    for column in range(len(factors)):
+        for entry in range(table.starts[column], table.starts[column + 1]):
+            row = entry - table.starts[column] if table.zero < 0 else table.rows[entry]
+            bits = level_bits[table.first_levels[column] + table.ranks[entry]]
+            sums[row] += factors[column] * (bits ^ bits >> np.uint64(32))
 
 
 @inlined
@@ -101,14 +116,16 @@ def sort_keys(keys: Any, spare: Any, tally: Any, n: int, lowest: int, highest: i
     """Sort `keys[:n]`, whose ranks lie from `lowest` to `highest`."""
     source, target = keys, spare
     if n <= FEW_KEYS:  # a key's place is the number of smaller keys: quadratic, but in vector instructions
-        padded = (n + 15) & -16
+        padded = n if n < 8 else (n + 7) & -8
         for i in range(n, padded):
             keys[i] = 2**63 - 1
         for i in range(n):
             smaller = 0
             for j in range(padded):
                 smaller += keys[j] < keys[i]
-            spare[smaller] = keys[i]
+            tally[i] = smaller
+        for i in range(n):
+            spare[tally[i]] = keys[i]
         source = spare
     else:
         bits, widest = _bit_length(highest - lowest), min(_bit_length(n), DIGIT_BITS)

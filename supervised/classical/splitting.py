@@ -31,7 +31,8 @@ NODE = np.dtype(
     align=True,
 )
 TEST = np.dtype(
-    [("column", "i8"), ("gap_branch", "i8"), ("gain", "f8"), ("split_information", "f8"), ("threshold", "f8")],
+    [("column", "i8"), ("gap_branch", "i8")]
+    + [(name, "f8") for name in ("gain", "split_information", "threshold", "margin")],
     align=True,
 )
 WHOLE_X_LOG_X = np.arange(2**13) * np.log2(np.maximum(np.arange(2**13), 1))
@@ -58,7 +59,8 @@ class Bench(NamedTuple):
     spare: np.ndarray
     tally: np.ndarray
     sums: np.ndarray  # of each class, during a scan
-    purities: np.ndarray  # of what lies above each cut
+    below: np.ndarray  # the purity of the keys up to each
+    above: np.ndarray  # and from each on
     runs: np.ndarray  # where each category's keys start
     order: np.ndarray  # of the categories
     means: np.ndarray  # of each category
@@ -67,7 +69,7 @@ class Bench(NamedTuple):
 
 
 def bench_for(rows: np.ndarray, n_rows: int, n_classes: int) -> Bench:
-    room = n_rows + n_classes + FEW_KEYS
+    room = 2 * (n_rows + n_classes) + FEW_KEYS
     return Bench(
         rows=rows,
         positions=np.zeros(n_rows, np.uint32),
@@ -77,7 +79,8 @@ def bench_for(rows: np.ndarray, n_rows: int, n_classes: int) -> Bench:
         spare=np.empty(room, np.int64),
         tally=np.empty(2**DIGIT_BITS, np.uint32),
         sums=np.empty(n_classes),
-        purities=np.empty(room),
+        below=np.empty(room),
+        above=np.empty(room),
         runs=np.empty(room, np.int64),
         order=np.empty(room, np.int64),
         means=np.empty(room),
@@ -173,11 +176,14 @@ def _gather_sparse(table: Ranks, column: int, bench: Bench, node: Any) -> int:
 @inlined
 def try_column(table: Ranks, column: int, bench: Bench, node: Any, method: Method, bar: float, test: Any) -> bool:
     """Fill `test` with the column's best, if that gains more than `bar`. False if the column is constant here."""
-    test.column, test.gain, test.threshold, test.gap_branch = column, NO_GAIN, np.nan, -1
+    test.column, test.gain, test.threshold, test.margin, test.gap_branch = column, NO_GAIN, np.nan, np.nan, -1
     n, lowest, highest = gather(table, column, bench, node)
     if lowest >= highest:
         return False
-    sort_keys(bench.keys, bench.spare, bench.tally, n, lowest, highest)
+    if 2 * (highest - lowest + 1) * node.n_classes <= n:
+        n = _merge_equals(bench, node, n, lowest, highest)
+    else:
+        sort_keys(bench.keys, bench.spare, bench.tally, n, lowest, highest)
     known = n
     if np.isnan(level(table, column, highest << 32)):
         known = lower_bound(bench.keys, 0, n, highest << 32)
@@ -191,12 +197,34 @@ def try_column(table: Ranks, column: int, bench: Bench, node: Any, method: Metho
 
 
 @inlined
+def _merge_equals(bench: Bench, node: Any, n: int, lowest: int, highest: int) -> int:
+    """A column of few values needs no sort: make one item of each rank and class. Return the number of their keys."""
+    first, n_cells = node.n + node.n_classes, (highest - lowest + 1) * node.n_classes
+    cells = bench.items[first:]
+    for i in range(n_cells):
+        cells[i].amount, cells[i].weight, cells[i].size = 0, 0, 0
+    for i in range(n):
+        item = bench.items[bench.keys[i] & POSITION]
+        cell = cells[np.uint64(((bench.keys[i] >> 32) - lowest) * node.n_classes + item.label)]
+        cell.amount += item.amount
+        cell.weight += item.weight
+        cell.size += item.size
+    n = 0
+    for rank in range(lowest, highest + 1):
+        for label in range(node.n_classes):
+            i = (rank - lowest) * node.n_classes + label
+            cells[i].label, bench.keys[n] = label, rank << 32 | first + i
+            n += cells[i].weight > 0
+    return n
+
+
+@inlined
 def _best_cut(keys: Any, n: int, bench: Bench, node: Any, method: Method, bar: float) -> tuple[float, int]:
     """The highest purity(keys[:cut]) + purity(keys[cut:n]) above `bar`, and its cut, which is 0 if there is none.
 
     Each side is summed from its own end, since taking it from the total would lose light rows beside heavy ones.
     """
-    items, sums, above, entropy, tolerance = bench.items, bench.sums, bench.purities, method.entropy, node.tolerance
+    items, tolerance = bench.items, node.tolerance
     first, last, size = 0, n, HAIR
     while size < method.min_size and first < n:
         size += items[keys[first] & POSITION].size
@@ -206,26 +234,39 @@ def _best_cut(keys: Any, n: int, bench: Bench, node: Any, method: Method, bar: f
         last -= 1
         size += items[keys[last] & POSITION].size
 
-    _clear(sums, node.n_classes)
-    terms = weight = 0.0
-    for back in range(n - first):
-        i = np.uint64(n - 1 - back)  # unsigned, which spares the check for a negative index
-        item = items[keys[i] & POSITION]
-        terms += _add(sums, item, entropy)
-        weight += item.weight
-        above[i] = purity(terms, weight, entropy)
-
-    _clear(sums, node.n_classes)
-    terms = weight = 0.0
+    below, above = bench.below, bench.above
+    _running_purities(keys, 0, 1, last, below, bench, node, method.entropy)
+    _running_purities(keys, n - 1, -1, n - first, above, bench, node, method.entropy)
     best, cut = bar, 0
     for i in range(last):
-        item = items[keys[i] & POSITION]
-        terms += _add(sums, item, entropy)
-        weight += item.weight
-        both = purity(terms, weight, entropy) + above[i + 1]
-        if (both > best + tolerance) & (keys[i] >> 32 != keys[i + 1] >> 32) & (i + 1 >= first):
+        both = below[i] + above[i + 1]
+        if both > best + tolerance and i + 1 >= first and keys[i] >> 32 != keys[i + 1] >> 32:
             best, cut = both, i + 1
     return best, cut
+
+
+@inlined
+def _running_purities(
+    keys: Any, start: int, step: int, n: int, out: Any, bench: Bench, node: Any, entropy: bool
+) -> None:
+    """`out[i]` is the purity of the keys from `start` to i, for n values of i."""
+    terms = weight = first = second = 0.0
+    if node.n_classes <= 2:  # the sums fit in registers
+        for done in range(n):
+            i = np.uint64(start + done * step)  # unsigned, which spares the check for a negative index
+            item = bench.items[keys[i] & POSITION]
+            weight += item.weight
+            first += item.amount * (1.0 - item.label)
+            second += item.amount * item.label
+            out[i] = purity(term(first, entropy) + term(second, entropy), weight, entropy)
+    else:
+        _clear(bench.sums, node.n_classes)
+        for done in range(n):
+            i = np.uint64(start + done * step)
+            item = bench.items[keys[i] & POSITION]
+            weight += item.weight
+            terms += _add(bench.sums, item, entropy)
+            out[i] = purity(terms, weight, entropy)
 
 
 @inlined
@@ -264,7 +305,7 @@ def _try_thresholds(
             low, high = level(table, column, keys[cut - 1]), level(table, column, keys[cut])
             middle = low / 2 + high / 2
             test.threshold = np.inf if np.isnan(high) else middle if low <= middle < high else low
-            test.gap_branch = gap_branch
+            test.gap_branch, test.margin = gap_branch, high / 2 - low / 2
             if method.algorithm == C45:
                 parts = x_log_x(_weight(0, cut, bench)) + x_log_x(_weight(cut, known, bench))
                 test.split_information = x_log_x(node.weight) - parts - x_log_x(_weight(known, n, bench))

@@ -20,6 +20,7 @@ from sklearn.utils._param_validation import Interval
 from supervised.classical import pruning
 from supervised.classical.growing import Tree, grow
 from supervised.classical.nodes import LEAF, depths_of
+from supervised.classical.ranks import columns_with_gaps
 from supervised.classical.splitting import C45, ID3
 from supervised.classical.tree_models import (
     CART_CONSTRAINTS,
@@ -47,6 +48,7 @@ class SingleTree(TreeModel):
 
     def _grown(self, X: Any, y: Any, sample_weight: Any) -> Tree:
         table, y, weights, method, *_ = self._training(X, y, sample_weight)
+        self.has_gaps_ = columns_with_gaps(table)
         if method.algorithm == C45:  # it counts rows by their weight, which would make little of weights that sum to 1
             weights = weights / min(weights.mean(), 1)
         seed = check_random_state(self.random_state).randint(2**31 - 1)

@@ -32,7 +32,7 @@ CART_CONSTRAINTS = TREE_CONSTRAINTS | {
 }
 CLASS_CRITERIA = {"criterion": [StrOptions({"gini", "entropy", "log_loss"})]}
 REGRESSION_CRITERIA = {"criterion": [StrOptions({"squared_error"})]}
-INPUT: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
+FLOATS = np.float64, np.float32
 
 
 class Training(NamedTuple):
@@ -79,9 +79,9 @@ class TreeModel(BaseEstimator):
 
     def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         self._validate_params()
-        vars(self).pop("nodes_", None)  # a failed fit must not leave old nodes beside new columns and classes
-        vars(self).pop("_checked", None)
-        X, y = validate_data(self, X, y, accept_sparse=("csr", "csc"), **INPUT)
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_checked"]:
+            delattr(self, name)  # a failed fit must not leave old nodes beside new columns and classes
+        X, y = validate_data(self, X, y, accept_sparse=("csr", "csc"), dtype=FLOATS, ensure_all_finite="allow-nan")
         if classifies := isinstance(self, ClassifierMixin):
             check_classification_targets(y)
             self.classes_, y = np.unique(y, return_inverse=True)
@@ -108,7 +108,7 @@ class TreeModel(BaseEstimator):
         """The mean over the trees of the leaves' values: a row for each of X, and a column for each class."""
         nodes = self.nodes
         if not self._is_plain(X):
-            X = validate_data(self, X, accept_sparse="csr", reset=False, **INPUT)
+            X = validate_data(self, X, accept_sparse="csr", reset=False, dtype=FLOATS, ensure_all_finite=False)
         out = np.zeros((X.shape[0], self._n_outputs))
         self._predict_into(out, nodes, X)
         return out / len(nodes.roots) if len(nodes.roots) > 1 else out
@@ -116,7 +116,7 @@ class TreeModel(BaseEstimator):
     def _predict_into(self, out: np.ndarray, nodes: Nodes, X: Any) -> None:
         if sparse.issparse(X):
             return predict_into(out, nodes, X)
-        step = max(1, 2**18 // X.shape[1])  # rows that stay in the cache while every tree sees them
+        step = max(1, 2**16 * min(len(nodes.roots), 8) // X.shape[1])  # rows that stay cached for every tree
         for first in range(0, len(out), step):
             predict_into(out[first : first + step], nodes, X[first : first + step])
 
@@ -126,9 +126,8 @@ class TreeModel(BaseEstimator):
             type(X) is np.ndarray
             and X.shape[1:] == (self.n_features_in_,)
             and X.dtype.kind in "fiub"
-            and 0 < X.size < 2**16
+            and len(X) > 0
             and not hasattr(self, "feature_names_in_")
-            and not np.isinf(X).any()
         )
 
 
