@@ -31,8 +31,8 @@ def solved(X: np.ndarray, moments: ColumnMoments, targets: np.ndarray, alpha: fl
 def iterated(X: Centred, targets: np.ndarray, alpha: float, tol: float) -> tuple[np.ndarray, bool]:
     """For sparse rows, by LSQR, which needs only products with X. Also whether it converged."""
     count, variance = targets.shape[1], X.moments.variance
-    # Rescaling changes which of several answers is the shortest, so without a penalty only huge columns get it.
-    unit = X.moments.varies / (np.sqrt(count * variance + alpha) if alpha else np.maximum(np.sqrt(variance) / 100, 1))
+    # Large columns are scaled down. With no penalty that changes which answer is shortest, so only huge ones are.
+    unit = X.moments.varies / np.maximum(np.sqrt(variance) / (1 if alpha else 100), 1)
     prior = np.sqrt(alpha) * unit  # the penalty is the error on one more row for each weight, whose target is 0
     system = LinearOperator(
         (count + len(unit), len(unit)),

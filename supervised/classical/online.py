@@ -26,7 +26,8 @@ class OnlineClassifier(TakesSparse, LinearClassifier):
         before = 0.0 if first else self.mean_square_ * seen
         t = seen + np.arange(1.0, len(codes) + 1)
         squares = (before + np.cumsum(squared_lengths(X))) / t
-        rates = (1 if self._hinge else 4) / (squares * np.sqrt(1 + t / 25))  # the log loss curves by 1/4 at most
+        age = t / (20 + X.shape[1])  # the more weights, the longer it takes to reach them all
+        rates = (1 if self._hinge else 4) / (squares * np.sqrt(1 + age))  # the log loss curves by 1/4 at most
         slopes = np.empty(len(weights))
         _descend(as_rows(X), codes, self._positives(), self._hinge, rates, rates / (self.C * t), weights, slopes)
         self._keep(weights)

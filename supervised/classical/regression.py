@@ -77,7 +77,7 @@ class Ridge(_ClosedForm):
 
     _parameter_constraints: ClassVar = {"alpha": [NON_NEGATIVE], "tol": [NON_NEGATIVE]}
 
-    def __init__(self, alpha: float = 1.0, *, tol: float = 1e-4) -> None:
+    def __init__(self, alpha: float = 1.0, *, tol: float = 1e-6) -> None:
         self.alpha = alpha
         self.tol = tol
 
