@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import gc
+import io
 import json
 import sys
 from collections.abc import Callable
@@ -30,6 +31,8 @@ def given_flags(cls: type, description: str | None = None) -> dict[str, Any]:
 
 def run(main: Callable[[], int | None]) -> NoReturn:
     """Run a command and exit. A user's mistake is one message; any other exception keeps its traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a user's own words may be beyond the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(main())
     except UserError as error:

@@ -116,7 +116,8 @@ def _choose_count(method: Method, matrix: ndarray, config: Config) -> tuple[int,
         "silhouette": (silhouettes, ks[np.argmax(silhouettes)]),
         "squared distance within clusters": (squares, bend),
     }
-    curves |= {"BIC": (values, ks[np.argmin(values)]) for values in bics}
+    if bics:
+        curves["BIC"] = bics[0], ks[np.argmin(bics[0])]
     show(["clusters", *curves], [[str(k), *map(figure, row)] for k, row in zip(ks, rows, strict=True)], (0, 1, 2, 3))
     best, bic = curves["silhouette"][1], "".join(f", and the least BIC at {curves['BIC'][1]}" for _ in bics)
     print(f"The silhouette is best with {best}. The elbow is at {bend}{bic}. --clusters takes your own number.\n")
@@ -127,15 +128,13 @@ def _choose_count(method: Method, matrix: ndarray, config: Config) -> tuple[int,
 
 
 def _choose_radius(matrix: ndarray, neighbours: Any, seed: int) -> tuple[float, Drawing]:
-    """Where the sorted distances to the k-th neighbour bend: beyond it, points are outliers (Ester and others, 1996)."""
+    """Where the sorted distances to the k-th neighbour bend: beyond it lie outliers (Ester and others, 1996)."""
     k = min(neighbours, len(matrix)) if isinstance(neighbours, int) and neighbours > 1 else 2
     index = KNeighborsRegressor(k).fit(matrix, np.zeros(len(matrix)))
     distances = np.sort(index.kneighbors(_sample(matrix, 2_000, seed))[0][:, -1])[::-1]
     radius = distances[int(elbow(np.arange(len(distances)), distances))] if len(distances) > 2 else distances[0]
     radius = float(f"{radius:.3g}") or 1e-9
-    print(
-        f"""eps is {radius:g}, where the distances to neighbours bend. --model-kwargs '{{"eps": X}}' takes your own.\n"""
-    )
+    print(f"""eps is {radius:g}, where distances to neighbours bend. --model-kwargs '{{"eps": X}}' takes your own.\n""")
     return radius, partial(plots.draw_radius, distances=distances, neighbours=k, radius=radius)
 
 

@@ -15,7 +15,7 @@ class Reading:
 
     encoding: str = "utf-8"  # Of a text file. Excel's plain CSV is often cp1252, and its Unicode text utf-16.
     separator: str | None = None  # Between the cells of a text file. Default: a comma, semicolon, tab or bar.
-    sheet: str | None = None  # Of a workbook. Default: the first that holds anything.
+    sheet: str | None = None  # Of a workbook. Default: the largest.
     header_row: Natural | None = None  # The row that holds the column names; 0 if none does. Default: it is found.
     decimal: Literal["auto", "point", "comma"] = "auto"  # Is 1,234 a thousand and more (point), or near 1 (comma)?
     dates: Literal["auto", "day-first", "month-first"] = "auto"  # Is 01/02/2024 in February or in January?

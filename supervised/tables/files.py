@@ -16,6 +16,7 @@ from supervised.tables.config import Reading
 
 SNIFFED_CHARACTERS, CELLS_AT_ONCE = 2**16, 2**16
 MOST_COLUMNS, LONGEST_CELL = 100_000, 2**27
+PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
 class Grid(NamedTuple):
@@ -31,7 +32,7 @@ def read_text(path: Path, reading: Reading) -> Grid:
     csv.field_size_limit(LONGEST_CELL)
     try:
         with path.open(encoding=encoding, newline="") as file:
-            sample = "".join(file.readlines(SNIFFED_CHARACTERS))[:SNIFFED_CHARACTERS]
+            sample = "".join(file.readlines(SNIFFED_CHARACTERS))[:SNIFFED_CHARACTERS].replace("\0", "")
             dialect = None if reading.separator else Detector().detect(sample, delimiters=list(",;\t|"))
             separator = _separator(reading.separator or (dialect and dialect.delimiter) or ",")
             # A tab never needs quoting, and so in most such files a quotation mark is only text.
@@ -57,6 +58,7 @@ def read_workbook(path: Path, reading: Reading) -> Grid:
 
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            merges = path.suffix.lower() != ".ods"  # calamine reads none there
             wanted = reading.sheet and reading.sheet.casefold()
             names = [
                 sheet.name
@@ -65,8 +67,13 @@ def read_workbook(path: Path, reading: Reading) -> Grid:
             ]
             if wanted and not names:
                 raise UserError(f"{path} has no sheet {reading.sheet!r}. It has: {', '.join(book.sheet_names)}.")
-            sheets = ((name, book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names)
-            name, rows = next(((name, rows) for name, rows in sheets if rows), ("", []))
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
+            sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+            name, rows = sheet.name, sheet.to_python(skip_empty_area=False)
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else []:
+                if left == right and rows and left < len(rows[0]):  # one value for several rows, not a banner
+                    for row in rows[top + 1 : bottom + 1]:
+                        row[left] = rows[top][left]
     except CalamineError as error:
         raise UserError(f"{path} is damaged, or is not a workbook: {error}") from None
     others = ", ".join(other for other in names if other != name)
@@ -92,7 +99,7 @@ def as_text(column: pa.ChunkedArray) -> pa.Array:
         cells = column.cast(pa.large_string()).combine_chunks()
     except pa.ArrowException:  # lists and the like
         cells = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string())
-    return pc.utf8_trim_whitespace(cells.fill_null(""))
+    return pc.utf8_trim(cells.fill_null(""), PADDING)
 
 
 def _separator(name: str) -> str:
@@ -104,7 +111,10 @@ def _separator(name: str) -> str:
 
 def _spelt(cell: Any) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        text = repr(cell).removesuffix(".0")
+        return text + "0" * (
+            text[-4:-3] == "." and text[-3:].isdecimal()
+        )  # as text, 1.234 may mean a thousand and more
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
@@ -117,7 +127,7 @@ def _grid(rows: Iterable[list[str]], path: Path, notes: list[str]) -> Grid:
         if width > MOST_COLUMNS:
             raise UserError(f"{path} has a row of {width:,} cells, and the limit is {MOST_COLUMNS:,}.")
         blocks.append(pa.array(list(itertools.chain.from_iterable(block)), pa.large_string()))
-    cells = pc.utf8_trim_whitespace(pa.concat_arrays([*blocks, pa.array([""], pa.large_string())]))
+    cells = pc.utf8_trim(pa.concat_arrays([*blocks, pa.array([""], pa.large_string())]), PADDING)
     counts = np.array(lengths, int)
     starts = counts.cumsum() - counts
     return Grid([cells.take(np.where(i < counts, starts + i, len(cells) - 1)) for i in range(width)], counts, notes)

@@ -77,7 +77,7 @@ def read_table(data: Any, reading: Reading | None = None) -> Table:
     except OSError as error:
         others = f" The built-in tables are {', '.join(BUILT_IN)}." * (not suffix)
         raise UserError(f"Cannot read {source}: {error.strerror or error}.{others}") from None
-    return Table(source, *find_table(grid, source, reading.header_row), reading, suffix in WORKBOOKS)
+    return Table(source, *find_table(grid, source, reading.header_row), reading)
 
 
 def _from_arrow(table: pa.Table, source: str, reading: Reading) -> Table:

@@ -173,6 +173,8 @@ class Values:
 def key_of(spelling: str, match_case: bool) -> str:
     """The same for two spellings of one category."""
     key = " ".join(unicodedata.normalize("NFKC", spelling).split())
+    if len(key) > 2 and key[-1] == "." and key[-2].isalpha():
+        key = key[:-1]
     if re.fullmatch(r"-?\d+[.,]0+", key) and not re.search(r"[.,]000$", key):
         key = re.split("[.,]", key)[0]  # a column of whole numbers with a gap is often saved as 1.0, 2.0
     return key if match_case else key.casefold()

@@ -13,7 +13,8 @@ from runkit.errors import UserError
 from runkit.storage import write_atomically
 from supervised.tables.table import Table
 
-FORMULA = r"^([=@\t\r]|[-+].*[^\d\s.,%eE+-]|[-+].*\d\s*[-+])"  # what a spreadsheet would work out; -1.5e-3 it would not
+FORMULA = r"^[-+=@\t\r]"
+HARMLESS = r"^[-+]+$|^[-+]\p{Sc}?[\d., ]+([eE][-+]?\d+)?[%\p{Sc}]?$"  # a number, or a class such as + or -
 ROWS_AT_ONCE = 10_000
 
 
@@ -59,4 +60,5 @@ def _inert(column: Any) -> pa.Array:
     cells = column if isinstance(column, pa.Array) else pa.array(column)
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         return cells
-    return pc.replace_substring_regex(cells, f"(?s){FORMULA}", r"'\0", max_replacements=1)
+    formulas = pc.and_not(pc.match_substring_regex(cells, FORMULA), pc.match_substring_regex(cells, HARMLESS))
+    return pc.if_else(formulas, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

@@ -1,0 +1,274 @@
+import csv
+import datetime
+import io
+import re
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runkit.errors import UserError
+from supervised.tables.columns import typed_columns
+from supervised.tables.config import TableConfig
+from supervised.tables.table import read_table
+
+ROWS = [["1200.5", "red", "2024-01-31"], ["3.25", "blue", "2024-02-01"], ["", "red", "2023-12-25"], ["-7", "", ""]]
+CLEAN = "price,colour,sold\n" + "".join(",".join(row) + "\n" for row in ROWS)
+BODY = CLEAN.partition("\n")[2]
+
+
+def meaning(path, **settings):
+    config = TableConfig(**settings)
+    table = read_table(path, config)
+    found = {}
+    for column in typed_columns(table, config):
+        values = column.values.tolist()
+        if column.kind == "date":
+            values = [None if np.isnan(v) else str(np.datetime64(int(v), "s"))[:10] for v in values]
+        elif column.kind == "category":
+            values = [None if code < 0 else column.labels[code] for code in values]
+        found[column.name] = [None if value != value else value for value in values]
+    return found
+
+
+EXPECTED = {
+    "price": [1200.5, 3.25, None, -7],
+    "colour": ["red", "blue", "red", None],
+    "sold": ["2024-01-31", "2024-02-01", "2023-12-25", None],
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="table.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", ", "),
+    "german": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "french": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1\u202f200"),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "thousands": CLEAN.replace("1200.5", '"1,200.5"'),
+    "money": CLEAN.replace("1200.5", '"$1,200.50"').replace("3.25", "$3.25").replace("-7", "($7.00)"),
+    "units": CLEAN.replace("1200.5", "1200.5 kg").replace("3.25", "3.25kg").replace("-7", "\N{MINUS SIGN}7 kg"),
+    "title": "Sales, by colour\n\n" + CLEAN,
+    "padded title": "Sales,,\n,,\n" + CLEAN,
+    "wide details": "Exported,by,me\n\n" + CLEAN,
+    "comments": "# made by hand\n# twice\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n3", "\n\n,,\n   \n3") + ",,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "total": CLEAN + "Total,3,\n",
+    "footnote": CLEAN + "\nSource: the shop\n",
+    "joined files": CLEAN.replace("\n3", "\nprice,colour,sold\n3"),
+    "gap words": CLEAN.replace("\n,red", "\n#DIV/0!,red").replace("-7,,", "-7,NA,-"),
+    "letter case": CLEAN.replace(",red,2023", ", RED ,2023"),
+    "day first": CLEAN.replace("2024-01-31", "31/01/2024")
+    .replace("2024-02-01", "01/02/2024")
+    .replace("2023-12-25", "25/12/2023"),
+    "month first": CLEAN.replace("2024-01-31", "1/31/24")
+    .replace("2024-02-01", "2/1/24")
+    .replace("2023-12-25", "12/25/23"),
+    "month names": CLEAN.replace("2024-01-31", "31 Jan 2024").replace("2024-02-01", '"February 1, 2024"'),
+    "times": CLEAN.replace("-31", "-31T10:00:00.5+01:00").replace("02-01", "02-01 9:30"),
+}
+
+
+@pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
+def test_a_table_means_the_same_however_it_was_saved(saved, text):
+    assert meaning(saved(text)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("spelling", "note"),
+    [
+        ("title", "above the table: row 1"),
+        ("total", "row 6 .'Total"),
+        ("empty rows", "3 empty rows"),
+        ("joined files", "row 3"),
+    ],
+)
+def test_no_row_is_left_out_in_silence(saved, spelling, note):
+    assert re.search(note, " ".join(read_table(saved(SPELLINGS[spelling])).notes))
+    assert read_table(saved(CLEAN)).notes == []
+
+
+def test_workbooks_parquet_and_frames_agree_with_csv(tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN), parse_dates=["sold"])
+    frame.set_axis([9, 4, 7, 1]).to_parquet(tmp_path / "t [1].PARQUET")
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Sales")
+    for row in [["Sales"], [], [None, *EXPECTED]]:
+        sheet.append(row)
+    for price, colour, sold in zip(*EXPECTED.values(), strict=True):
+        sheet.append([None, price, colour, sold and datetime.date.fromisoformat(sold)])
+    book.save(tmp_path / "t.xlsx")
+    for source in (frame, frame.astype({"colour": "category"}), tmp_path / "t [1].PARQUET", tmp_path / "t.xlsx"):
+        assert meaning(source) == EXPECTED
+    assert read_table(tmp_path / "t.xlsx").row_numbers.tolist() == [4, 5, 6, 7]
+    with pytest.raises(UserError, match="It has: Sheet, Sales"):
+        meaning(tmp_path / "t.xlsx", sheet="nope")
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["shop", "sold"], ["north", 1], [None, 2], ["south", 3]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "t.xlsx")
+    assert meaning(tmp_path / "t.xlsx")["shop"] == ["north", "north", "south"]
+
+
+def test_a_number_in_a_workbook_is_never_taken_for_thousands(tmp_path):
+    pd.DataFrame({"typed": [1.234, 2.5e-3 + 2], "pasted": ["1,5", "2,25"], "both": [1.234, 5.678]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    assert meaning(tmp_path / "t.xlsx")["both"] == [1.234, 5.678]
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "settings", "expected"),
+    [
+        ('a,b\n"1,234",x\n"5,678",y\n', "Row 2 .* --decimal", {"decimal": "point"}, [1234, 5678]),
+        ('a,b\n"1,234",x\n"5,678",y\n', "Row 2 .* --decimal", {"decimal": "comma"}, [1.234, 5.678]),
+        ("a,b\n01/02/2024,x\n03/04/2024,y\n", "Row 2 .* --dates", {"dates": "day-first"}, ["2024-02-01", "2024-04-03"]),
+        ("a,b\n1.5,x\n2.5,x\nabout 3,y\n4.5,y\n", "Row 4 .* 'about 3'", {"gaps": ("about 3",)}, [1.5, 2.5, None, 4.5]),
+        ("a,b\n1,x\ninf,y\n", "Row 3 .* 'inf'", {"gaps": ("inf",)}, [1, None]),
+    ],
+)
+def test_what_is_ambiguous_is_named_with_its_cure(saved, text, message, settings, expected):
+    with pytest.raises(UserError, match=message):
+        meaning(saved(text))
+    assert meaning(saved(text), **settings)["a"] == expected
+
+
+def test_other_columns_settle_what_one_leaves_open(saved):
+    assert meaning(saved("a;b\n1.234;0,5\n5.678;12,25\n"))["a"] == [1234, 5678]
+    assert meaning(saved('a,b\n"1,234",0.5\n"5,678",12.25\n'))["a"] == [1234, 5678]
+    assert meaning(saved("a,b\n1.234,x\n5.678,y\n"))["a"] == [1.234, 5.678]
+    assert meaning(saved("a,b\n01/02/2024,1/31/2024\n03/04/2024,2/1/2024\n"))["a"] == ["2024-01-02", "2024-03-04"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "1,red\n" + BODY, "Row 6 .* has 2 cells, and row 1 has 3"),
+        (CLEAN + "1,5,red,2024-01-01\n" + BODY, "Row 6 .* has 4 cells"),
+        (CLEAN + '1,"red,2024-01-01\n' + BODY, "quotation mark"),
+        ("a,b,a\n1,2,3\n", "more than one column named 'a'"),
+        ("a,b\n", "no rows"),
+        (" \n\n", "is empty"),
+    ],
+)
+def test_a_broken_table_is_refused_and_the_place_named(saved, text, message):
+    with pytest.raises(UserError, match=message):
+        read_table(saved(text))
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.json"])
+def test_a_file_that_is_not_what_its_name_says(saved, name):
+    with pytest.raises(UserError, match="is not a"):
+        read_table(saved(CLEAN, name))
+
+
+def test_only_local_files_are_read(tmp_path):
+    for name in (tmp_path / "missing.csv", tmp_path, tmp_path / "*.parquet"):
+        with pytest.raises(UserError, match="Cannot read"):
+            read_table(name)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for(saved, encoding):
+    path = saved(CLEAN.replace("blue", "bleuté"), encoding=encoding)
+    with pytest.raises(UserError, match="--encoding"):
+        read_table(path)
+    assert meaning(path, encoding=encoding)["colour"][1] == "bleuté"
+
+
+def test_a_file_without_a_header_keeps_its_first_row(saved):
+    assert meaning(saved("5.1,3.5,setosa\n4.9,3.0,setosa\n7.0,3.2,other\n"))["column 1"] == [5.1, 4.9, 7.0]
+    assert list(meaning(saved("0,1,2\n4.9,3.0,1\n7.0,3.2,2\n"))) == ["0", "1", "2"]
+    assert list(meaning(saved("land,2019,2020\nx,3.0,1\ny,3.2,2\n"))) == ["land", "2019", "2020"]
+    assert meaning(saved("p,x\ne,y\n"), header_row=0)["column 1"] == ["p", "e"]
+
+
+def test_a_last_row_with_gaps_is_still_a_row(saved):
+    assert meaning(saved("name,a,b\nx,1,2\ny,3,4\nz,,\n"))["name"] == ["x", "y", "z"]
+    assert meaning(saved("name,a\ntotal,1\npartial,3\ntotal,4\n"))["a"] == [1, 3, 4]
+
+
+def test_a_late_surprise_is_not_retyped_in_silence(saved):
+    with pytest.raises(UserError, match=r"Row 30,002 .* '12..5'"):
+        meaning(saved("a,b\n" + "".join(f"{i / 7},x\n" for i in range(30_000)) + "12..5,y\n"))
+
+
+def test_quotation_marks_in_a_tsv_are_text(saved):
+    assert meaning(saved('a\tb\n1\t"Hi" she said\n2\t"open\n3\tx\n', "t.tsv"))["b"] == ['"Hi" she said', '"open', "x"]
+
+
+def kinds_of(columns, **settings):
+    config = TableConfig(**settings)
+    return {each.name: each.left_out or each.kind for each in typed_columns(read_table(columns), config)}
+
+
+def test_each_columns_kind():
+    rows = range(40)
+    columns = {
+        "PassengerId": [i + 1 for i in rows],
+        "key": [f"k{i}" for i in rows],
+        "x": [i + 1 for i in rows],
+        "paid": [i + 1 for i in rows],
+        "postcode": [f"0{i % 3}120" for i in rows],
+        "children": [["0", "1", "2", "3+"][i % 4] for i in rows],
+        "code": [f"A1{i % 4}" for i in rows],
+        "review": [f"a fine thing, number {i}" for i in rows],
+        "chinese": [f"这是一个很好的东西{i}" for i in rows],
+        "nothing": [None for i in rows],
+    }
+    guessed = ["an identifier", "an identifier", "number", "number", *["category"] * 3, "text", "text", "empty"]
+    assert list(kinds_of(columns).values()) == guessed
+    changed = kinds_of(columns, numeric=("passengerid", "postcode"), categorical=("x,paid",), ignore=("Review",))
+    assert [changed[name] for name in ("PassengerId", "postcode", "paid", "review")] == [
+        "number",
+        "number",
+        "category",
+        "by --ignore",
+    ]
+    with pytest.raises(UserError, match="Did you mean 'review'"):
+        kinds_of(columns, text=("reveiw",))
+
+
+def test_words_that_look_like_gaps_may_be_categories():
+    columns = {"region": ["NA", "EU", "AS"], "garage": ["None", "-", "NA"], "class": ["1", "1.0", "2"]}
+    assert meaning(columns, categorical=("class",)) == {
+        "region": ["NA", "EU", "AS"],
+        "garage": ["None", "-", None],
+        "class": ["1", "1", "2"],
+    }
+
+
+@given(
+    st.lists(st.tuples(st.floats(-1e12, 1e12), st.text('ab ,;|\t"\n#', max_size=6)), min_size=3, max_size=12),
+    st.sampled_from(",;\t|"),
+)
+def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.mktemp("csv") / "t.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows([("x", "words", "y"), *((x, words, 1) for x, words in rows)])
+    found = meaning(path, text=("words",))
+    assert found["x"] == [x for x, _ in rows]
+    assert found["words"] == [words.strip() for _, words in rows]
