@@ -1,6 +1,7 @@
 """Run a torch function once, and record what it computes as expressions."""
 
 import gc
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,9 +32,15 @@ def trace(function: Function, arguments: list[np.ndarray]) -> tuple[list[Node], 
     """The function's results, and the values that it would write into lasting tensors, which are left unchanged."""
     recorder = _Recorder()
     unchecked = patch.object(Distribution, "_validate_args", False)  # those checks read values in Python
-    with unchecked, patch("builtins.print", wraps=print) as printing, _PythonGuard(), recorder:
+    printers, real_print = set(), print
+
+    def noted_print(*words: Any, **options: Any) -> None:
+        printers.add(threading.get_ident())
+        real_print(*words, **options)
+
+    with unchecked, patch("builtins.print", noted_print), _PythonGuard(), recorder:
         results = function(*map(torch.from_numpy, arguments))
-    if printing.called:
+    if threading.get_ident() in printers:
         raise NotCapturable("it prints")
     nodes = [recorder.node_of(result) for result in (() if results is None else results)]
 
