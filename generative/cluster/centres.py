@@ -52,7 +52,7 @@ class Assignment:
         if sparse.issparse(X):
             return self._look_at_sparse(rows)
         others = np.asfortranarray(partners(self.centres, self.origin))  # the order that BLAS is quickest with
-        size, norms = max(2**16 // (k + d + 8), 128), others[:, -1].copy()
+        size, norms = max(2**18 // (k + 4 * d), 128), others[:, -1].copy()
 
         def look(part: slice) -> None:
             for block in blocks(part.stop, size, part.start):
@@ -64,7 +64,7 @@ class Assignment:
                 _lowest_two(floors, lowest[0], lowest[1], which)
                 _settle(X, chosen, self.centres, points, norms, floors, lowest, which, self.labels, self.margins)
 
-        shared(look, blocks(len(rows), max(8 * size, len(rows) // 64 + 1)))
+        shared(look, blocks(len(rows), max(4 * size, len(rows) // 64 + 1)))
 
     def _look_at_sparse(self, rows: np.ndarray) -> None:
         to_centres = SquaredDistances(self.centres, sparse_rows=True)

@@ -142,7 +142,7 @@ def of_rows(rows: np.ndarray, count: int) -> Axes:
         return of_scatter(rows.T @ rows)
     memory.require(40 * n * n + 24 * n * d, f"PCA of {n:,} x {d:,} values", ADVICE)
     lengths, mixes = _eigen(rows @ rows.T)
-    sound = np.count_nonzero(lengths > 1e-4 * lengths[0])
+    sound = int((lengths > 1e-4 * lengths[0]).sum())
     if sound < min(count, n - 1):  # squaring has drowned some of the axes that are wanted
         return _svd(rows)
     taken = min(sound, with_spares(count))
@@ -170,18 +170,33 @@ def block_krylov(rows: np.ndarray, count: int, random: np.random.RandomState) ->
     basis = np.empty((0, rows.shape[1]), rows.dtype)
     images = np.empty((0, len(rows)), rows.dtype)
     block = random.standard_normal((width, len(rows))).astype(rows.dtype)
-    lengths = np.zeros(count)
-    for _ in range(KRYLOV_STEPS):
-        block = block @ rows
-        for _ in range(2):  # once is not enough when little of the block is new
-            block = linalg.qr((block - block @ basis.T @ basis).T, mode="economic", check_finite=False)[0].T
+    found = np.zeros(count)
+    for step in range(1, KRYLOV_STEPS + 1):
+        if not len(block := _what_is_new(block @ rows, basis)):
+            break
         basis = np.vstack([basis, block])
         images = np.vstack([images, block := block @ rows.T])
-        precise = images.astype(float, copy=False)
-        before, (lengths, mixes) = lengths[:count], of_scatter(precise @ precise.T)
-        if np.allclose(lengths[:count], before, rtol=100 * np.finfo(rows.dtype).eps, atol=0):
-            break
+        if step in (4, 5):  # if the variances fall off steeply, they have settled by now
+            before, found = found, np.linalg.eigvalsh(images @ images.T)[-count:]
+            if np.allclose(found, before, rtol=1000 * np.finfo(rows.dtype).eps, atol=0):
+                break
+    images = images.astype(float, copy=False)
+    lengths, mixes = of_scatter(images @ images.T)
     return Axes(lengths[:width], mixes[:width] @ basis)
+
+
+def _what_is_new(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Orthonormal rows for the part of the block outside the basis, or none.
+
+    If that part is small it is mostly rounding error, some of which lies in the basis and must be taken out in turn.
+    """
+    for attempt in range(5):
+        overlap = block @ basis.T
+        block = block - overlap @ basis
+        if attempt and np.linalg.norm(overlap) < np.finfo(block.dtype).eps ** 0.5:
+            return block
+        block = linalg.qr(block.T, mode="economic", check_finite=False)[0].T
+    return block[:0]
 
 
 def lanczos(X: Rows, spread: Spread, count: int, random: np.random.RandomState) -> Axes:

@@ -2,12 +2,16 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from numbers import Integral
 
 from joblib import effective_n_jobs
+from sklearn.utils._param_validation import Interval
 from threadpoolctl import ThreadpoolController
 
 from runkit.memory import keep_freed_memory
 from runkit.threads import Item, Result, side_by_side
+
+N_JOBS = [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None]
 
 _pools = functools.cache(ThreadpoolController)
 _keep_freed_memory = functools.cache(keep_freed_memory)  # or each block's scratch arrays would be fresh pages

@@ -80,7 +80,11 @@ class Tree:
         """The pairs of points that are no further apart, as (rows, neighbours). A row's pairs all come at once."""
         radius, order = cost ** (1 / self.p), self.tree.indices
         threads = thread_count(n_jobs)
-        counts = self.tree.query_ball_point(self.points[order], radius, self.p, return_length=True, workers=threads)
+        # Rows that are adjacent in the tree have about as many neighbours, so a sample is enough to size the groups.
+        counts = self.tree.query_ball_point(
+            self.points[order[::8]], radius, self.p, return_length=True, workers=threads
+        )
+        counts = counts.repeat(8)[: len(order)]
         groups = np.split(order, np.flatnonzero(np.diff(counts.cumsum() // (MOST_PAIRS // 16))) + 1)
 
         def pairs(rows: np.ndarray) -> Pairs:

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runkit.errors import UserError
-from supervised.classical.cores import blocks
+from supervised.classical.cores import N_JOBS, blocks
 from supervised.classical.distances import Scan, Tree, searcher, suits_a_tree
 from supervised.classical.pairwise import METRICS, Metric, Rows, dense
 
@@ -28,7 +28,7 @@ class Neighbours(BaseEstimator):
         "weights": [StrOptions({"uniform", "distance"})],
         "metric": [StrOptions(METRICS)],
         "p": [Interval(Real, 1, None, closed="left")],
-        "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
+        "n_jobs": N_JOBS,
     }
     rows_: Rows
     targets_: np.ndarray
@@ -70,7 +70,7 @@ class Neighbours(BaseEstimator):
         return metric.distance(costs), indices
 
     def _search(self, metric: Metric) -> Tree | Scan:
-        built = vars(self).setdefault("_built", {})
+        built = self.__dict__.setdefault("_built", {})
         if metric not in built:
             if self.rows_.shape != (len(self.targets_), self.n_features_in_):
                 raise UserError("The model is damaged: rows_ must have a row for each target.")
@@ -105,7 +105,7 @@ class Neighbours(BaseEstimator):
 
     def _appended(self, name: str, new: Rows) -> Rows:
         """The room doubles when it runs out, so many small batches take no longer than one large one."""
-        old, room = getattr(self, name), vars(self).setdefault("_room", {})
+        old, room = getattr(self, name), self.__dict__.setdefault("_room", {})
         if sparse.issparse(old):
             return sparse.vstack([old, sparse.csr_array(new)], "csr")
         size, dtype = len(old) + new.shape[0], np.result_type(old.dtype, new.dtype)

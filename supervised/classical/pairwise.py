@@ -205,13 +205,13 @@ class SquaredDistances:
     """|x - y|^2 = |x|^2 + |y|^2 - 2 x.y to the rows of Y. Where dense rows' terms cancel, the pair is measured."""
 
     def __init__(self, Y: Rows, sparse_rows: bool = False) -> None:
-        self.origin = None if sparse_rows else middle(Y)
+        self.sparse_rows, self.origin = sparse_rows, np.empty(0) if sparse_rows else middle(Y)
         self.Y = Y.astype(float, copy=False) if sparse_rows else np.subtract(Y, self.origin, order="C")
         self.norms = row_norms(self.Y, squared=True)
         self.doubled = -2 * self.Y.T.tocsr() if sparse.issparse(Y) else np.multiply(self.Y.T, -2, order="C")
 
     def __call__(self, X: Rows) -> np.ndarray:
-        if self.origin is None:
+        if self.sparse_rows:
             X = X.astype(float, copy=False)
             return np.maximum(dense(X @ self.doubled) + self.norms + row_norms(X, squared=True)[:, None], 0)
         X = np.subtract(X, self.origin, order="C")
@@ -222,7 +222,7 @@ class SquaredDistances:
     def table(self, X: Rows, finish: Any, dtype: Any = float) -> np.ndarray:
         """The ufunc-like `finish` of every squared distance."""
         out = np.empty((X.shape[0], len(self.norms)), dtype)
-        size = 2**20 // len(self.norms) if self.origin is None else 2**16 // max(self.Y.shape)
+        size = 2**20 // len(self.norms) if self.sparse_rows else 2**16 // max(self.Y.shape)
         shared(
             lambda block: finish(self(X[block] if size < len(out) else X), out=out[block]),
             blocks(len(out), max(size, 128)),

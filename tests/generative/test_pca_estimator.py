@@ -63,6 +63,16 @@ def test_sparse(shape):
     assert_same(PCA(4, random_state=0).fit(X), decomposition.PCA(4, svd_solver="full").fit(X.toarray()), X)
 
 
+@pytest.mark.parametrize("form", [np.array, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("rank", [0, 3, 25])
+def test_iterative_routes_cope_with_low_rank(rank, form):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(520, rank)) @ random.normal(size=(rank, 510))
+    model, exact = PCA(8, random_state=0).fit(form(X)), PCA(8, svd_solver="full").fit(X)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(8), atol=1e-5)
+    assert_allclose(model.explained_variance_ratio_, exact.explained_variance_ratio_, atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(500, 6), (8, 30)])
 def test_offsets_and_scales_cost_no_accuracy(shape):
     X = np.round(fading(*shape) * 1024) / 1024
