@@ -64,7 +64,7 @@ class Assignment:
                 _lowest_two(floors, lowest[0], lowest[1], which)
                 _settle(X, chosen, self.centres, points, norms, floors, lowest, which, self.labels, self.margins)
 
-        shared(look, blocks(len(rows), max(4 * size, len(rows) // 64 + 1)))
+        shared(look, blocks(len(rows), max(8 * size, len(rows) // 64 + 1)))
 
     def _look_at_sparse(self, rows: np.ndarray) -> None:
         to_centres = SquaredDistances(self.centres, sparse_rows=True)

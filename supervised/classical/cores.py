@@ -1,7 +1,9 @@
 """Blocks of rows, shared among as many threads as NumPy's own arithmetic may use."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 
 from joblib import effective_n_jobs
@@ -9,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 from threadpoolctl import ThreadpoolController
 
 from runkit.memory import keep_freed_memory
-from runkit.threads import Item, Result, side_by_side
+from runkit.threads import Item, Result
 
 N_JOBS = [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None]
 
@@ -35,6 +37,25 @@ def shared(function: Callable[[Item], Result], items: Sequence[Item], n_jobs: in
     threads = min(thread_count(n_jobs), len(items)) if len(items) > 1 else 1
     if threads == 1:
         return [function(item) for item in items]
+    waiting, done = iter(range(len(items))), {}
+
+    def work() -> None:
+        for i in waiting:
+            done[i] = function(items[i])
+
     with _pools().limit(limits=1, user_api="blas"):
-        done = side_by_side(lambda first: [function(item) for item in items[first::threads]], range(threads))
-    return [done[i % threads][i // threads] for i in range(len(items))]
+        helpers = [_helpers(os.getpid(), threads - 1).submit(work) for _ in range(threads - 1)]
+        try:
+            work()
+        finally:
+            list(waiting)  # after an error or Ctrl-C, nothing more is begun
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+    return [done[i] for i in range(len(items))]
+
+
+@functools.lru_cache(4)
+def _helpers(process: int, count: int) -> ThreadPoolExecutor:
+    """Kept, since a round of k-means is over before new threads would pay. A forked process needs its own."""
+    return ThreadPoolExecutor(count)

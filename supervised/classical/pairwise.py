@@ -208,7 +208,7 @@ class SquaredDistances:
         self.sparse_rows, self.origin = sparse_rows, np.empty(0) if sparse_rows else middle(Y)
         self.Y = Y.astype(float, copy=False) if sparse_rows else np.subtract(Y, self.origin, order="C")
         self.norms = row_norms(self.Y, squared=True)
-        self.doubled = -2 * self.Y.T.tocsr() if sparse.issparse(Y) else np.multiply(self.Y.T, -2, order="C")
+        self.doubled = -2 * sparse.csr_array(self.Y.T) if sparse.issparse(Y) else np.multiply(self.Y.T, -2, order="C")
 
     def __call__(self, X: Rows) -> np.ndarray:
         if self.sparse_rows:
