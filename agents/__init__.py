@@ -28,19 +28,19 @@ def load(run: str | Path, encoder: "Module | None" = None) -> "BasePolicy | Any"
     return load_policy(folder, encoder)
 
 
-def _check_not_shadowed() -> None:
+def check_not_shadowed(*names: str, error: type[Exception] | None = None) -> None:
     """Our packages have common names, and Python looks in the user's folder first."""
-    for name in ("runkit", "envs", "supervised"):
+    for name in names:
         spec, ours = find_spec(name), Path(__file__).resolve().parent.with_name(name)
         found = spec and (spec.origin or next(iter(spec.submodule_search_locations or []), None))
         if found and Path(found).resolve() != ours / "__init__.py":
             message = (
                 f"{found} hides Palaestra's own `{name}` package. Rename it (say, to my_{name}), or work elsewhere."
             )
-            raise ImportError(message, name=__name__)
+            raise error(message) if error else ImportError(message, name=__name__)
 
 
-_check_not_shadowed()
+check_not_shadowed("runkit", "envs", "supervised")  # the few agents that need `generative` check it then
 if sys.argv[:1] == ["-m"]:  # a command is about to spend a second on imports
     gc.set_threshold(200_000)  # they make a million objects, and no garbage worth looking for
     _report = sys.excepthook

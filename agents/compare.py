@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from msgspec import Meta
 from tyro.conf import arg
 
-from agents.core.catalogue import AGENTS, agent_class, title_of
+from agents.core.catalogue import AGENTS, CLASSICAL, agent_class, title_of
 from agents.core.config import EpisodeCount
 from agents.study import folder as stored
 from agents.study.matchup import Matchup, prepare
@@ -124,6 +124,11 @@ def _our_settings(config: CompareConfig) -> dict[str, dict[str, Any]]:
     flags |= {"pixels": config.pixels or None, "atari": None if config.atari else False}
     flags |= {"env_kwargs": config.env_kwargs or None, "native": None if config.native else False}
     algos = [name.lower().replace("-", "_") for name in _several(config.algo)]
+    if classical := [name for name in algos if name in CLASSICAL]:
+        raise UserError(
+            f"Stable-Baselines3 has nothing like {classical[0]} to compare it with. Train it with python -m "
+            f"agents.{classical[0]}, and set its runs beside others with agents.plot."
+        )
     if unknown := [name for name in algos if name not in AGENTS]:
         raise UserError(f"There is no agent named {unknown[0]!r}. Choose from {', '.join(AGENTS)}.")
     chosen = read_settings(config.config) if config.config else {}

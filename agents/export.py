@@ -162,10 +162,15 @@ def _network_of(policy: BasePolicy) -> "NeuralPolicy":
     """A copy on the CPU."""
     from agents.core.neural import NeuralPolicy
 
-    if not isinstance(policy, NeuralPolicy):
+    if policy.kind == "table":
         raise UserError(
             "Only networks export to ONNX, and this policy is a table. "
             "Read it as an array with agents.load(RUN).q, or train agents.dqn or agents.ppo."
+        )
+    if not isinstance(policy, NeuralPolicy):
+        raise UserError(
+            "Only the networks of deep agents export to ONNX, and this policy is a classical model. "
+            "Use it through agents.load(RUN).predict, or train agents.dqn or agents.ppo."
         )
     return copy.deepcopy(policy).cpu().eval().requires_grad_(False)
 

@@ -1,4 +1,4 @@
-"""What every policy offers, whether it is a table or a network: to act, to explain an action, and to be stored."""
+"""What every policy offers, whether a table, a network or a classical model: to act, to explain, and to be stored."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Decision:
     # A policy that has `action_values` gives none.
     parameters: np.ndarray | None
     mask: np.ndarray | None
-    value: float
+    value: float  # NaN from a policy that has no estimate
     action_values: np.ndarray | None = None  # Q(s, a) for each option
     memory: Inputs = ()  # the last inputs for the episode's next step
 

@@ -12,7 +12,7 @@ import numpy as np
 from agents.core.acting import BasePolicy
 from agents.core.catalogue import title_of
 from agents.core.config import AgentConfig
-from agents.core.evaluation import Evaluation
+from agents.core.evaluation import Act, Evaluation
 from agents.core.examiner import Examiner
 from agents.core.resolving import for_new_run, for_resumed_run, over_file
 from envs.task import Task
@@ -39,6 +39,7 @@ class Agent(ABC, Generic[Config]):
     saved: ClassVar[tuple[str, ...]] = ()
     policy: BasePolicy  # the one being trained
     hardware: "Hardware | None" = None  # of an agent that uses torch
+    threads = 1  # of one that does not
     unit: ClassVar[str] = "steps"  # what the budget counts
     cheap_to_evaluate: ClassVar[bool] = False  # so it gets more episodes, where those are short
 
@@ -112,11 +113,22 @@ class Agent(ABC, Generic[Config]):
                 self.trainer.run(self._plan(), self.folder, verbose, show)
             finally:
                 self.best.restore(self.trainer.kept())
+                if self.folder and self.summary.get("steps") == self.steps:  # so this is the policy that was saved
+                    self.illustrate(self.folder)
         return self
 
     def save(self, folder: str | Path) -> Path:
         """Write a whole run folder, which can be loaded, watched and resumed. Another run is never overwritten."""
-        return self.keeper.save(Path(folder).expanduser(), self.config, self._plan())
+        folder = self.keeper.save(Path(folder).expanduser(), self.config, self._plan())
+        self.illustrate(folder)
+        return folder
+
+    def illustrate(self, folder: Path) -> None:
+        """Add pictures of `best` to its run folder."""
+
+    def remarks(self) -> list[str]:
+        """Lines for the command to print after the score."""
+        return []
 
     def predict(self, *args: Any, **kwargs: Any) -> tuple[np.ndarray, Any]:
         """The `predict` of the policy that `save` writes."""
@@ -146,13 +158,13 @@ class Agent(ABC, Generic[Config]):
     def score(self, snapshot: State, seed: int, final: bool) -> Score:
         return self.sample(snapshot, seed, final)
 
-    def sample(self, snapshot: State, seed: int, final: bool) -> Evaluation:
-        """Play evaluation episodes."""
+    def sample(self, snapshot: State, seed: int, final: bool, act: Act | None = None) -> Evaluation:
+        """Play evaluation episodes, with the snapshot's greedy policy unless another way to `act` is given."""
         examiner = self._examiner
         self.best.restore(snapshot)
         episodes = examiner.final_episodes(self.trainer.history[-1]) if final else examiner.episodes
         try:
-            return examiner.score(self._greedy, episodes, seed)
+            return examiner.score(act or self._greedy, episodes, seed)
         finally:
             if examiner.borrows:
                 self.restart()

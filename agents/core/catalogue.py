@@ -23,13 +23,16 @@ AGENTS = {
     "trpo": Entry("TRPO", "TRPO"),
     "ppo": Entry("PPO", "PPO"),
 }
+# These fit a classical model. Stable-Baselines3 has nothing like them, so `agents.compare` does not take them.
+CLASSICAL = {"fitted_q": Entry("FittedQ", "Fitted Q iteration"), "distill": Entry("Distill", "Distillation")}
 BOARD_GAME_LEARNERS = {"alphago": "AlphaGo", "alphazero": "AlphaZero"}  # their runs have a game, and no environment
 
 
 def agent_class(name: str) -> "type[Agent]":
-    return getattr(importlib.import_module(f"agents.{name}"), AGENTS[name].class_name)
+    return getattr(importlib.import_module(f"agents.{name}"), (AGENTS | CLASSICAL)[name].class_name)
 
 
 def title_of(name: str) -> str:
     """An agent of the user's own goes by its name."""
-    return AGENTS[name].title if name in AGENTS else BOARD_GAME_LEARNERS.get(name, name.upper())
+    known = AGENTS | CLASSICAL
+    return known[name].title if name in known else BOARD_GAME_LEARNERS.get(name, name.upper())

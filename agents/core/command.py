@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import NoReturn
 
 from agents.core.agent import Agent
-from agents.core.catalogue import title_of
+from agents.core.catalogue import AGENTS, title_of
 from agents.core.evaluation import describe
 from envs.atari import FRAME_STACK
 from envs.preprocessing import PIXEL_SIZE
@@ -15,13 +15,17 @@ from runkit import cli, runs
 PRECEDENCE = "Some defaults follow the task's spaces. Its preset overrides them, --config that, and flags all."
 
 
-def main(agent_class: type[Agent]) -> NoReturn:
-    cli.run(lambda: _train(agent_class))
+def main(agent_class: type[Agent], positional: str | None = None) -> NoReturn:
+    """`positional` names a setting that is typed without a flag."""
+    cli.run(lambda: _train(agent_class, positional))
 
 
-def _train(agent_class: type[Agent]) -> None:
+def _train(agent_class: type[Agent], positional: str | None) -> None:
     summary = (sys.modules[agent_class.__module__].__doc__ or "").partition("\n")[0]
-    with closing(agent_class(**cli.given_flags(agent_class.config_class, f"{summary} {PRECEDENCE}"))) as agent:
+    given = cli.given_flags(agent_class.config_class, f"{summary} {PRECEDENCE}")
+    if positional:
+        given[positional] = getattr(cli.parse(agent_class.config_class), positional)
+    with closing(agent_class(**given)) as agent:
         task, config = agent.task, agent.config
         agent.folder = agent.folder or runs.default_folder(agent.name, task.name, config.seed)
         folder = shlex.quote(str(agent.folder))
@@ -29,7 +33,8 @@ def _train(agent_class: type[Agent]) -> None:
         budget = "up to " * (agent.trainer.converged is not None) + f"{config.steps:,} {agent.unit}"
         twin = " (compiled twin)" * task.native
         print(f"{title_of(agent.name)} on {task.name}{twin}: {budget}{resumed}")
-        print(f"Seed {config.seed}, {agent.hardware or '1 CPU thread'}, writing to {folder}", flush=True)
+        hardware = agent.hardware or f"{agent.threads} CPU thread{'s' * (agent.threads > 1)}"
+        print(f"Seed {config.seed}, {hardware}, writing to {folder}", flush=True)
         with agent.keeper.advising("agents", agent.folder, agent.unit):
             agent.learn(verbose=True)
         _report(agent, folder)
@@ -49,9 +54,11 @@ def _report(agent: Agent, folder: str) -> None:
 
         best = "" if (most := optimum(task)) is None else f"; no policy can expect more than {most:.5g}"
         print(f"Worked out from the transition table, its expected return is {summary['eval_exact']:.5g}{best}.")
+    for line in agent.remarks():
+        print(line)
     print(f"Run folder: {folder}\nTry next:")
     print(f"  python -m agents.watch {folder}\n  python -m agents.evaluate {folder}\n  tensorboard --logdir {folder}")
-    if task.entry and not task.kwargs:
+    if task.entry and not task.kwargs and agent.name in AGENTS and getattr(agent.config, "states", "bins") == "bins":
         flags = f"--env {shlex.quote(task.entry)} --algo {agent.name}{_compared_flags(agent)}"
         print(f"  python -m agents.compare {flags} --seeds 5")
 
@@ -61,4 +68,6 @@ def _compared_flags(agent: Agent) -> str:
     config, atari = agent.config, agent.task.preprocessing.atari
     usual = {"pixel_size": PIXEL_SIZE, "frame_stack": FRAME_STACK if atari else 1, "encoder": "auto", "memory": "none"}
     values = {name: value for name in usual if (value := getattr(config, name, usual[name])) != usual[name]}
+    if values.get("encoder") == "pca":  # which stands for nothing without its run
+        values["encoder"] = shlex.quote(str(vars(config)["encoder_run"]))
     return " --pixels" * config.pixels + "".join(f" --{name.replace('_', '-')} {values[name]}" for name in values)

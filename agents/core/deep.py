@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta
 
 from agents.core.config import AgentConfig
+from agents.core.encoders import PCA
 from agents.core.neural import Architecture, HiddenNorm, MemorySize, NeuralPolicy, Span
 from agents.core.policy import Policy
 from agents.core.reuse import copy_encoder, with_encoder_resolved
@@ -33,7 +34,7 @@ class DeepConfig(AgentConfig):
     hidden: tuple[Width, ...] = (64, 64)  # The layers of each network.
     activation: Activation = "tanh"  # Between those layers.
     norm: HiddenNorm = "none"  # Before each of those activations.
-    encoder: str = "auto"  # auto, mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a run folder, to copy its encoder.
+    encoder: str = "auto"  # auto, mlp, cnn, lenet, alexnet, vgg, resnet or vit; or the run of an agent or a PCA.
     encoder_kwargs: dict[str, Any] = field(default_factory=dict)  # The named network's options: '{"pool": "mean"}'.
     encoder_run: str | None = None  # Set by --encoder RUN: where the encoder's first weights came from.
     freeze_encoder: bool = False  # Train only what comes after the encoder.
@@ -115,7 +116,8 @@ def placed(
         copy_encoder(Path(config.encoder_run), policy)
     policy.row_bytes = policy.activation_bytes()
     if config.freeze_encoder:
-        policy.encoder.freeze(statistics=config.encoder_run is not None)
+        # A PCA brings no statistics for the parts that it does not read.
+        policy.encoder.freeze(statistics=config.encoder_run is not None and config.encoder != PCA)
     flags = config.device, config.threads, config.compile, config.mixed_precision
     hardware = Hardware.choose(policy, batch_size, *flags)
     row_bytes, free = (

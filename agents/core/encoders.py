@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from agents.core.components import Components, Frames, Shape, frames_in_vector
 from agents.core.own_encoder import adopted, check_gives_features, let_recurrent_layers_learn, nested
 from envs.spaces import ObservationLayout, Part, categories
 from runkit import precision
@@ -20,7 +21,7 @@ from supervised.nets.backbones import make_backbone, make_mlp
 from supervised.nets.normaliser import Normaliser
 
 MOST_CATEGORIES = 100_000
-AUTO, FLAT, OWN = "auto", "mlp", "own"  # the names of encoders, beside those of the backbones
+AUTO, FLAT, OWN, PCA = "auto", "mlp", "own", "pca"  # the names of encoders, beside those of the backbones
 
 
 class Flat(nn.Module):
@@ -93,8 +94,10 @@ class Encoder(nn.Module):
         self.own = adopted(own) if own is not None else None
         # Which parts can bear bfloat16. Raw floats could lose what tells them apart, and a user's code might not run.
         self.coarse = [
-            own is None and (part.dtype.kind != "f" or (part.kind == "vector" and normalise))
-            for part in observations.parts
+            own is None
+            and not hasattr(stages, PCA)
+            and (part.dtype.kind != "f" or (part.kind == "vector" and normalise))
+            for part, stages in zip(observations.parts, self.parts, strict=True)
         ]
         self.normalisers = {
             i: inner for i, part in enumerate(self.parts) for inner in part if type(inner) is Normaliser
@@ -150,6 +153,9 @@ class Encoder(nn.Module):
 def _stages(part: Part, normalise: bool, name: str, options: Mapping[str, Any]) -> nn.Sequential:
     """A stage's name is in the names of its stored weights."""
     stages: OrderedDict[str, Any] = OrderedDict()
+    if name == PCA:
+        shape = Shape.of(options)
+        return _projected(part, shape) if shape.reads(part) else _stages(part, normalise, AUTO, {})
     if part.kind == "image":
         stages["picture"] = picture = Picture(part)
         if name == FLAT:
@@ -166,6 +172,14 @@ def _stages(part: Part, normalise: bool, name: str, options: Mapping[str, Any]) 
     return nn.Sequential(stages)
 
 
+def _projected(part: Part, shape: Shape) -> nn.Sequential:
+    if part.kind == "vector":
+        return nn.Sequential(OrderedDict(pca=Components(shape, frames_in_vector(part, shape))))
+    picture = Picture(part)
+    frames = Frames(part, picture.shape, picture.channels_last, shape)
+    return nn.Sequential(OrderedDict(picture=picture, frames=frames, pca=Components(shape, frames.count)))
+
+
 def _check_suits(observations: ObservationLayout, name: str, options: Mapping[str, Any], own: object) -> None:
     if name == OWN and own is None:
         raise UserError(
@@ -178,7 +192,10 @@ def _check_suits(observations: ObservationLayout, name: str, options: Mapping[st
         raise UserError(f"This run's encoder is the built-in {name!r}, so it takes no module.")
     if options and name in (AUTO, OWN):
         raise UserError("--encoder-kwargs holds the options of a built-in network. Name one with --encoder.")
-    if name not in (AUTO, FLAT, OWN) and all(part.kind != "image" for part in observations.parts):
+    if name == PCA and not any(map((shape := Shape.of(options)).reads, observations.parts)):
+        advice = "Add --pixels to learn from the rendering" if shape.image else "Fit a PCA to observations like these"
+        raise UserError(f"The PCA is of {shape}, and the observations are {observations.space}. {advice}.")
+    if name not in (AUTO, FLAT, OWN, PCA) and all(part.kind != "image" for part in observations.parts):
         raise UserError(
             f"The encoder {name} reads images, and the observations are {observations.space}. "
             "Add --pixels to learn from the rendering, or use --encoder mlp."

@@ -10,13 +10,15 @@ from envs.preprocessing import Preprocessing
 from envs.task import Task
 from runkit import runs
 from runkit.errors import UserError
-from runkit.storage import read_state
+from runkit.storage import State, read_state
 
 # By the "kind" in a policy's file, where it has one.
 POLICIES = {
     "actor_critic": "agents.core.policy:Policy",
     "q_network": "agents.core.q_policy:QPolicy",
     "table": "agents.tabular.policy:TablePolicy",
+    "student": "agents.classical.policies:StudentPolicy",
+    "fitted_q": "agents.classical.policies:FittedQPolicy",
 }
 
 
@@ -24,12 +26,17 @@ def plays_board_game(folder: Path) -> bool:
     return runs.read_config(folder)["command"] in BOARD_GAME_LEARNERS
 
 
+def policy_from(snapshot: State, own_encoder: Any = None) -> BasePolicy:
+    return pkgutil.resolve_name(POLICIES[snapshot.get("kind", "actor_critic")]).from_snapshot(snapshot, own_encoder)
+
+
 def load_policy(folder: Path, own_encoder: Any = None) -> BasePolicy:
     _refuse_board_game(folder)
+    if (folder / runs.MODEL).exists() and not (folder / runs.POLICY).exists():
+        raise UserError(f"{folder} holds a model of data, not a policy for an environment.")
     snapshot = read_state(folder / runs.POLICY)
     try:
-        kind = pkgutil.resolve_name(POLICIES[snapshot.get("kind", "actor_critic")])
-        return kind.from_snapshot(snapshot, own_encoder)
+        return policy_from(snapshot, own_encoder)
     except UserError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError, AssertionError) as error:

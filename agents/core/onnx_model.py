@@ -20,6 +20,7 @@ from gymnasium.vector.utils import batch_space
 from onnxscript import optimizer
 from torch import Tensor, nn
 
+from agents.core.encoders import PCA
 from agents.core.inputs import as_inputs, as_memory, blank_memory
 from agents.core.neural import NeuralPolicy
 from runkit.errors import UserError
@@ -149,6 +150,9 @@ def _sample_part(policy: NeuralPolicy, index: int, count: int, rng: np.random.Ge
     draws = rng.standard_normal((count, part.space.low.size))
     if normaliser := policy.encoder.normalisers.get(index):
         draws = normaliser.mean.numpy() + normaliser.variance.sqrt().numpy() * draws
+    elif pca := getattr(policy.encoder.parts[index], PCA, None):
+        spread = 1 / np.where(pca.gain > 0, pca.gain, 1) / np.sqrt(pca.inputs)
+        draws = pca.mean.numpy() + spread * draws.reshape(-1, pca.inputs)
     return draws.reshape(count, *part.shape).clip(part.space.low, part.space.high).astype(part.space.dtype)
 
 

@@ -1,10 +1,12 @@
-"""`--encoder RUN`: start from the encoder of an earlier run. The new run keeps a copy, so the old one may go."""
+"""`--encoder RUN`: start from an earlier run's encoder, or a PCA. The new run keeps a copy, so the old one may go."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from agents.core.encoders import AUTO, FLAT, OWN
+from agents import check_not_shadowed
+from agents.core.components import Components, Shape
+from agents.core.encoders import AUTO, FLAT, OWN, PCA
 from agents.core.loading import load_policy, plays_board_game
 from agents.core.neural import NeuralPolicy
 from envs.preprocessing import Preprocessing
@@ -12,18 +14,25 @@ from runkit import runs
 from runkit.errors import UserError
 from supervised.nets.backbones import resolve
 
+if TYPE_CHECKING:
+    from generative.pca.projection import Projection
+
+SMALLEST_PIXEL_SIZE = 8
+UNLABELLED = "pca", "cluster"  # the commands of `generative`
+
 
 def with_encoder_resolved(given: dict[str, Any]) -> dict[str, Any]:
     """A name as typed becomes a network and its options. A run also brings what its encoder saw, and `encoder_run`."""
     name, options = str(given["encoder"]).strip(), given.get("encoder_kwargs", {})
-    if name.lower() in (AUTO, FLAT, OWN):
+    if name.lower() in (AUTO, FLAT, OWN) or (name == PCA and given.get("encoder_run")):
         return given | {"encoder": name.lower(), "encoder_kwargs": options}
     try:
         key, implied = resolve(name)
     except UserError as unknown:
         if not name or not Path(name).expanduser().exists():
             raise UserError(
-                f"{unknown} An encoder may also be mlp or a run folder, and there is no such folder."
+                f"{unknown} An encoder may also be mlp, or the run folder of a deep agent or of generative.pca, "
+                "and there is no such folder."
             ) from None
         return _with_encoder_of(Path(name).expanduser(), given)
     if key == "resnet":  # an agent needs to know where things are, which a mean over the last map would lose
@@ -32,21 +41,37 @@ def with_encoder_resolved(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_encoder_of(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
-    shape, settings = _trained(folder).architecture, runs.read_config(folder)["settings"]
-    fixed = {"encoder_kwargs": shape.encoder_kwargs, "normalize_obs": shape.normalize_obs}
+    fixed: dict[str, Any]
+    if projection := _projection(folder):
+        name, fixed, image = PCA, {"encoder_kwargs": _options_of(projection)}, projection.image
+        fitting = image and given.get("pixels") and image[0] == image[1] and image[0] >= SMALLEST_PIXEL_SIZE
+        seen = {"pixel_size": image[0]} if image and fitting else {}
+    else:
+        shape = _trained(folder).architecture
+        name, fixed = shape.encoder, {"encoder_kwargs": shape.encoder_kwargs, "normalize_obs": shape.normalize_obs}
+        seen = asdict(Preprocessing.stored_in(runs.read_config(folder)["settings"]))
     for setting, value in fixed.items():
         if given.get(setting, value) != value:
             raise UserError(f"The encoder of {folder} comes with its own {setting}, which is {value!r}.")
-    seen = asdict(Preprocessing.stored_in(settings))
-    return seen | given | fixed | {"encoder": shape.encoder, "encoder_run": str(folder.resolve())}
+    return seen | given | fixed | {"encoder": name, "encoder_run": str(folder.resolve())}
 
 
 def copy_encoder(folder: Path, policy: NeuralPolicy) -> None:
+    shape = policy.architecture
     if not folder.exists():
+        or_else = ", or remove encoder_run from the settings to start from random weights" * (shape.encoder != PCA)
         raise UserError(
-            f"These settings start from the encoder of {folder}, which is gone. Name another run with --encoder, "
-            "or remove encoder_run from the settings to start from random weights."
+            f"These settings start from the encoder of {folder}, which is gone. "
+            f"Name another run with --encoder{or_else}."
         )
+    misnamed = UserError(f"The encoder of {folder} is not the one named. Give only --encoder {folder}.")
+    if projection := _projection(folder):
+        if shape.encoder != PCA or Shape.of(shape.encoder_kwargs) != Shape.of(_options_of(projection)):
+            raise misnamed
+        for module in policy.encoder.modules():
+            if isinstance(module, Components):
+                module.take(projection.mean, projection.axes, projection.variances)
+        return
     source = _trained(folder)
     if source.observations.essence() != policy.observations.essence():
         its, ours = (" ".join(str(each.observations.space).split()) for each in (source, policy))
@@ -54,7 +79,22 @@ def copy_encoder(folder: Path, policy: NeuralPolicy) -> None:
     try:
         policy.encoder.load_state_dict(source.encoder.state_dict())
     except RuntimeError:
-        raise UserError(f"The encoder of {folder} is not the one named. Give only --encoder {folder}.") from None
+        raise misnamed from None
+
+
+def _projection(folder: Path) -> "Projection | None":
+    """None for a run of any other kind, which then costs no import of scikit-learn."""
+    if runs.read_config(folder)["command"] not in UNLABELLED:
+        return None
+    check_not_shadowed("generative", error=UserError)
+    from generative.pca.projection import load_projection
+
+    return load_projection(folder)
+
+
+def _options_of(projection: "Projection") -> dict[str, Any]:
+    components, inputs = projection.axes.shape
+    return {"components": components, "inputs": inputs, "image": projection.image and list(projection.image)}
 
 
 def _trained(folder: Path) -> NeuralPolicy:
@@ -65,5 +105,7 @@ def _trained(folder: Path) -> NeuralPolicy:
         )
     policy = load_policy(folder)
     if not isinstance(policy, NeuralPolicy):
-        raise UserError(f"{folder} holds a table, which has no encoder.")
+        raise UserError(
+            f"{folder} holds a {'table' if policy.kind == 'table' else 'classical model'}, which has no encoder."
+        )
     return policy

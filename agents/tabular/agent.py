@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from msgspec import Meta
 
 from agents.core.agent import Agent
 from agents.core.config import AgentConfig
+from agents.core.resolving import presets_of
+from agents.tabular.clusters import MOST_CLUSTERS, SAMPLED_PER_CLUSTER, Clusters, first_clusters, fit_clusters
 from agents.tabular.exact import expectation
 from agents.tabular.loop import TabularLoop, Update
 from agents.tabular.policy import TablePolicy
-from agents.tabular.states import LARGEST_TABLE, check_spaces, choose_bins
+from agents.tabular.states import LARGEST_TABLE, Bins, check_spaces, choose_bins
 from envs.tables import TransitionTable
 from envs.task import Task
 from runkit.errors import UserError
@@ -26,6 +28,7 @@ from runkit.storage import State
 LONGEST_ITERATION, LONGEST_PYTHON_ITERATION = 2**17, 2**11  # steps; a signal waits for the end of one
 USUAL_STEPS, STEPS_PER_VALUE, MOST_STEPS = 5_000_000, 1500, 250_000_000  # the default budget on a compiled twin
 AFFORDABLE = 1e8  # operations in an exact evaluation, at worst
+REFITTING_SHARE = 0.5  # of the budget. The states then stand still, so that their values can settle
 
 StepSize = Annotated[float, Meta(gt=0, le=1)]
 
@@ -43,6 +46,14 @@ class LearnerConfig(AgentConfig):
     bins: tuple[Annotated[int, Meta(ge=1, le=LARGEST_TABLE)], ...] = ()
     # LOW HIGH for each number in a Box. Default: its bounds, or if it has none, what random play meets.
     ranges: tuple[Finite, ...] = ()
+    states: Literal["bins", "kmeans"] = "bins"  # A state is a cell of a grid, or the nearest centre of k-means.
+    clusters: Annotated[int, Meta(ge=1, le=MOST_CLUSTERS)] = 512  # With --states kmeans: how many centres.
+    # With --states kmeans: how often they are fitted again, to what the agent then meets.
+    refits: Annotated[int, Meta(ge=0, le=40)] = 10
+
+    @classmethod
+    def resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"states": "kmeans"} | given if given.keys() & {"clusters", "refits"} else given
 
 
 AnyConfig = TypeVar("AnyConfig", bound=AgentConfig)
@@ -85,6 +96,9 @@ class TabularLearner(TabularAgent[Config]):
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         check_spaces(task)
+        if given.get("states") == "kmeans":
+            preset = {name: value for name, value in preset.items() if name not in ("bins", "ranges")}
+            preset |= presets_of(cls.name).get(f"{task.preset_name} kmeans", {})
         if not task.native:
             return preset
         if not task.table:
@@ -99,8 +113,7 @@ class TabularLearner(TabularAgent[Config]):
     def build(self) -> None:
         config, task = self.config, self.task
         self.check_hardware()
-        bins = choose_bins(task.name, self.envs, config.bins, config.ranges, derive_seed(config.seed, "ranges"))
-        self.policy = TablePolicy(task.observations, task.actions, bins, config.epsilon_end)
+        self.policy = TablePolicy(task.observations, task.actions, self._partition(), config.epsilon_end)
         self.policy.q[:] = config.initial_value
         self.epsilon = ramp(config.epsilon_start, config.epsilon_end, config.epsilon_fraction, 0.0)
         self.loop = TabularLoop(
@@ -114,7 +127,13 @@ class TabularLearner(TabularAgent[Config]):
         self.lr = scheduled(config.lr, config.lr_schedule, progress)
         longest = LONGEST_ITERATION if self.task.native else LONGEST_PYTHON_ITERATION
         steps = min((config.steps - self.trainer.scheduled_from) / LOGGED_ROWS, longest, config.steps - self.steps)
-        self.steps += self.loop.play(math.ceil(steps / config.num_envs), self.epsilon, self.lr, config.gamma)
+        if config.states == "kmeans" and config.refits and progress < REFITTING_SHARE:
+            start = self.trainer.scheduled_from
+            every = math.ceil((config.steps - start) * REFITTING_SHARE / config.refits)
+            left = every - (self.steps - start) % every  # the end of each period gives the sample
+            if left <= min(math.ceil(every / 2), 2 * max(longest, SAMPLED_PER_CLUSTER * config.clusters)):
+                return self._refit(left)
+        return self._play(math.ceil(steps / config.num_envs))
 
     def restart(self) -> None:
         self.loop.restart(self.epsilon)
@@ -126,3 +145,29 @@ class TabularLearner(TabularAgent[Config]):
 
     def metrics(self) -> Row:
         return self.loop.episodes.metrics() | {"rollout/exploration_rate": self.epsilon, "train/learning_rate": self.lr}
+
+    def _play(self, length: int) -> None:
+        self.steps += self.loop.play(length, self.epsilon, self.lr, self.config.gamma)
+
+    def _partition(self) -> Bins | Clusters:
+        config, name, seed = self.config, self.task.name, derive_seed(self.config.seed, "ranges")
+        if config.states == "bins":
+            if (config.clusters, config.refits) != (LearnerConfig.clusters, LearnerConfig.refits):
+                raise UserError("--clusters and --refits go with --states kmeans.")
+            return choose_bins(name, self.envs, config.bins, config.ranges, seed)
+        if config.bins or config.ranges:
+            raise UserError("--bins and --ranges describe a grid, and k-means has none. Give --clusters.")
+        return first_clusters(name, self.envs, config.clusters, seed)
+
+    def _refit(self, steps: int) -> None:
+        """Learn for `steps`, and move the centres to where they led. Random play may miss the states that matter."""
+        config, old = self.config, self.policy.partition
+        assert isinstance(old, Clusters)
+        length, seen = math.ceil(steps / config.num_envs), [old.centres]  # so no region is forgotten outright
+        looks = min(math.ceil(SAMPLED_PER_CLUSTER * old.states / config.num_envs), length)
+        for look in range(looks):
+            self._play((length + look) // looks)
+            seen.append(self.loop.observed())
+        seed = derive_seed(config.seed, "clusters", self.steps)
+        self.policy.move_to(fit_clusters(np.concatenate(seen), old.states, seed))
+        self.restart()  # the episodes under way are noted in the old states

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from agents.core.returns import Episodes
 from agents.tabular.policy import TablePolicy, epsilon_greedy
-from agents.tabular.states import as_numbers, state_of
+from agents.tabular.states import Lookup, as_numbers
 from envs.batch import BatchEnv, Step
 from envs.compiled import Answer, KernelBatch, streams
 from runkit.jit import inlined
@@ -45,7 +45,7 @@ class TabularLoop:
         self.envs, self.policy, self.memory, count = envs, policy, memory, envs.num_envs
         self.episodes, self.seeds, self.rng = Episodes(count), np.random.default_rng(seed), streams(seed + 1, count)
         self.states, self.actions = np.zeros(count, np.int64), np.zeros((count, 1), np.int64)  # about to be played
-        self._react, self._real = _reaction(update), np.ones(count, bool)
+        self._react, self._real = _reaction(update, policy.partition.lookup), np.ones(count, bool)
         self._learner = (self.states, self.actions, policy.q, policy.tried, policy.axes, self.rng, memory)
         obs, final_obs = np.zeros((2, count, len(policy.axes)))
         self._answer = Answer.around(obs, final_obs, policy.q.shape[1])
@@ -79,6 +79,11 @@ class TabularLoop:
         self.episodes.tally(rewards, ended, real)
         return int(np.count_nonzero(real))
 
+    def observed(self) -> ndarray:
+        """A copy of what each environment showed after the last step, as numbers."""
+        answer = self.envs.arguments[-1] if isinstance(self.envs, KernelBatch) else self._answer
+        return answer.obs.reshape(self.envs.num_envs, -1).astype(float)
+
     def state_dict(self) -> State:
         arrays = {name: array.copy() for name, array in self._arrays().items()}
         rest = {"seeds": self.seeds.bit_generator.state, "envs": self.envs.state_dict()}
@@ -109,7 +114,7 @@ class TabularLoop:
 
 
 @functools.cache
-def _reaction(update: Update) -> Callable[..., None]:
+def _reaction(update: Update, state_of: Lookup) -> Callable[..., None]:
     @inlined
     def react(answer: Answer, real: ndarray, learner: Learner, epsilon: float, lr: float, gamma: float) -> None:
         """Choose each environment's next action, and learn from the step that it has just taken."""

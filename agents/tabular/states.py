@@ -1,7 +1,8 @@
 """From an observation to a row of a table. Categories and integers are counted, and real numbers are put in bins."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ USUAL_STATES, FEWEST_BINS, MOST_BINS = 20_000, 3, 32  # what the default number 
 PLAUSIBLE_WIDTH = 100  # bounds further apart, and as many times wider than what random play meets, mean "unbounded"
 RANDOM_STEPS, OUTLIERS = 4000, 0.005
 
+Lookup = Callable[[ndarray, ndarray], int]  # a kernel, from an observation's numbers and `axes` to its state
+
 
 class Bins(NamedTuple):
     """For each number in an observation: `counts` equal bins from `low` to `high`. The outer two have no outer edge."""
@@ -33,8 +36,16 @@ class Bins(NamedTuple):
 
     @property
     def axes(self) -> ndarray:
-        """What `state_of` takes."""
+        """What `lookup` takes: a row for each number."""
         return np.stack([self.low, self.counts / (self.high - self.low), self.counts], 1)
+
+    @property
+    def lookup(self) -> Lookup:
+        return state_of
+
+    def fits(self, numbers: int) -> bool:
+        shaped = all(array.shape == (numbers,) for array in self)
+        return bool(shaped and np.isfinite(self.axes).all() and (self.counts > 0).all())
 
 
 @inlined
@@ -51,16 +62,20 @@ def as_numbers(obs: Obs) -> ndarray:
     return np.concatenate([part.reshape(len(part), math.prod(part.shape[1:])) for part in obs], 1, dtype=float)
 
 
-def states_of(obs: Obs, axes: ndarray) -> ndarray:
+def states_of(obs: Obs, axes: ndarray, lookup: Lookup = state_of) -> ndarray:
     states = np.empty(len(obs[0]), np.int64)
-    _fill_states(as_numbers(obs), axes, states)
+    _filler(lookup)(as_numbers(obs), axes, states)
     return states
 
 
-@kernel
-def _fill_states(numbers: ndarray, axes: ndarray, states: ndarray) -> None:
-    for i in range(len(states)):
-        states[i] = state_of(numbers[i], axes)
+@functools.cache
+def _filler(lookup: Lookup) -> Callable[..., None]:
+    @kernel
+    def fill(numbers: ndarray, axes: ndarray, states: ndarray) -> None:
+        for i in range(len(states)):
+            states[i] = lookup(numbers[i], axes)
+
+    return fill
 
 
 def check_spaces(task: Task) -> None:
@@ -98,7 +113,7 @@ def choose_bins(
 
     doubtful = ~counted & (high - low > PLAUSIBLE_WIDTH)
     if doubtful.any() and not ranges:
-        least, most = np.quantile(_random_play(envs, seed), [OUTLIERS, 1 - OUTLIERS], axis=0)
+        least, most = np.quantile(random_play(envs, seed), [OUTLIERS, 1 - OUTLIERS], axis=0)
         absurd = doubtful & (high - low > PLAUSIBLE_WIDTH * np.maximum(most - least, 1))
         low[absurd], high[absurd] = least[absurd], most[absurd]
     margin = np.where(whole | (low == high), 0.5, 0.0)
@@ -134,7 +149,7 @@ def _check_size(name: str, count: ndarray, actions: ActionLayout, binned: bool) 
         )
 
 
-def _random_play(envs: BatchEnv, seed: int) -> ndarray:
+def random_play(envs: BatchEnv, seed: int) -> ndarray:
     rng, edges = np.random.default_rng(seed), np.cumsum(envs.actions.sizes)
     step, seen = envs.reset(seed), []
     for _ in range(math.ceil(RANDOM_STEPS / min(envs.num_envs, 8))):

@@ -1,5 +1,6 @@
 """The picture that a window shows and a clip records: the scene, the return, the actions and the value."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,8 +51,11 @@ class Composer:
         canvas.text(RIGHT, HEADER + 42, f"{moment.step:,}", MUTED, 24, right=True)
         canvas.text(LEFT, self._actions_top + 18, self._actions.title(moment.decision), MUTED, 11)
         self._actions.draw(canvas, LEFT, self._actions_top + 44, moment.decision)
-        canvas.text(RIGHT, self._value_top + 18, number(moment.decision.value), GREEN, 16, bold=True, right=True)
-        _trace(canvas, moment.values, self._value_top + 36, SIZE[1] - GAP - 12)
+        if math.isnan(moment.decision.value):
+            canvas.text(RIGHT, self._value_top + 18, "this policy makes none", FAINT, 12, right=True)
+        else:
+            canvas.text(RIGHT, self._value_top + 18, number(moment.decision.value), GREEN, 16, bold=True, right=True)
+            _trace(canvas, moment.values, self._value_top + 36, SIZE[1] - GAP - 12)
         if moment.ending:
             self._mark_ending(canvas, moment.ending)
         return canvas.image

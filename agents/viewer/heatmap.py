@@ -40,12 +40,15 @@ class HeatMap:
     def __init__(self, survey: Survey, size: tuple[int, int]) -> None:
         self.survey, board = survey, survey.board
         self._width, self._height = size[0] - 2 * MARGIN, size[1] - 2 * MARGIN - LEGEND
+        self._legend_y = 2 * MARGIN + self._height + LEGEND // 2 - 7
         known = np.isfinite(survey.values)
         low, high = (extreme(survey.values[known]) if known.any() else 0.0 for extreme in (np.min, np.max))
         self._colours = cell_colours(board.cells)
         self._colours[known] = shades((survey.values[known] - low) / ((high - low) or 1))
         self._backdrop = Canvas(Image.new("RGB", size, CARD))
-        self._legend(low, high)
+        if known.any():
+            self._scale(low, high)
+        self._key()
         rows, columns = board.cells.shape
         cell = min(self._width // columns, self._height // rows, LARGEST_CELL)
         self._whole = cell >= SMALLEST_CELL
@@ -95,7 +98,7 @@ class HeatMap:
         for row, column in (np.argwhere(board.open[part]) + np.array([view.rows[0], view.columns[0]])).tolist():
             ink, (x, y) = self._ink(row, column), view.point(row + 0.5, column + 0.5)
             self._draw_action(canvas, view, row, column, ink)
-            if size >= SMALLEST_NUMBERED_CELL:
+            if size >= SMALLEST_NUMBERED_CELL and not np.isnan(survey.values[row, column]):
                 words, points = _short(survey.values[row, column]), min(size // 8 + 5, 13)
                 canvas.text(x, y + 0.28 * size, words, ink, points, centred=True, room=size)
         for row, column in board.fences:
@@ -125,14 +128,16 @@ class HeatMap:
     def _ink(self, row: int, column: int) -> str:
         return DARK if is_pale(self._colours[row, column]) else LIGHT
 
-    def _legend(self, low: float, high: float) -> None:
-        canvas, y, left, width = self._backdrop, 2 * MARGIN + self._height + LEGEND // 2 - 7, 134, 200
+    def _scale(self, low: float, high: float) -> None:
+        canvas, y, left, width = self._backdrop, self._legend_y, 134, 200
         canvas.text(MARGIN + 4, y, "VALUE", MUTED, 11)
         canvas.text(left - 7, y, number(low), size=12, right=True)
         bar = shades(np.linspace(0, float(high > low), width))[None].repeat(12, axis=0)
         canvas.image.paste(Image.fromarray(bar), (left, y - 6))
         canvas.text(left + width + 7, y, number(high), size=12)
-        x = MARGIN + self._width - 4
+
+    def _key(self) -> None:
+        canvas, x, y = self._backdrop, MARGIN + self._width - 4, self._legend_y
         others = {move: move.upper() for move in reversed(self.survey.board.moves) if move not in TURNS}
         for shape, meaning in (others or {"right": "GREEDY ACTION"}).items():
             x -= canvas.text(x, y, meaning, MUTED, 11, right=True) + 28

@@ -14,7 +14,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import agents
-from agents.core.catalogue import AGENTS, agent_class
+from agents.core.catalogue import AGENTS, CLASSICAL, agent_class
 from agents.core.resolving import presets_of
 from envs.own import IDS
 from runkit.errors import UserError
@@ -379,10 +379,10 @@ def test_each_command_trains_and_its_run_is_watched_and_scored(algo, tmp_path):
     assert (tmp_path / "clip.gif").read_bytes().startswith(b"GIF")
 
 
-@every_agent
+@pytest.mark.parametrize("algo", [*AGENTS, *CLASSICAL])
 def test_every_preset_is_valid(algo):
     for task, preset in presets_of(algo).items():
-        assert task.removesuffix(" pixels") in {*gym.registry, *IDS}
+        assert task.removesuffix(" pixels").removesuffix(" kmeans") in {*gym.registry, *IDS}
         build(agent_class(algo).config_class, preset)
 
 

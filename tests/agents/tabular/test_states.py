@@ -50,7 +50,7 @@ def test_absurd_bounds_give_way_to_what_is_seen(bound):
         env.observe = lambda: env.np_random.uniform(2, 3, 2).astype(np.float32)
         return env
 
-    bins = QLearning(make).policy.bins
+    bins = QLearning(make).policy.partition
     assert (*bins.low, *bins.high) == pytest.approx((2, -50, 3, 50), abs=0.02)
 
 

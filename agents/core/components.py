@@ -1,0 +1,106 @@
+"""The encoder that a PCA run becomes: a linear map from an observation, or from each of its frames, to components."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+import torch
+from msgspec import Meta
+from torch import Tensor, nn
+
+from envs.spaces import Part
+from runkit.errors import UserError
+from runkit.settings import Count, build
+
+LIMIT = 10.0  # standard deviations, as in `Normaliser`: play may go where the PCA's data never did
+FAINTEST = 1e-3  # of the first component's spread. A fainter one is noise, and is not magnified further
+LUMINANCE = 0.299, 0.587, 0.114
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The encoder's options, which the PCA decides."""
+
+    components: Count
+    inputs: Count
+    image: Annotated[tuple[Count, ...], Meta(min_length=3, max_length=3)] | None = None  # height, width and channels
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        return build(cls, options)
+
+    def reads(self, part: Part) -> bool:
+        return part.kind == ("image" if self.image else "vector")
+
+    def __str__(self) -> str:
+        return f"{'x'.join(map(str, self.image))} images" if self.image else f"rows of {self.inputs:,} numbers"
+
+
+class Components(nn.Module):
+    """Each component is scaled to a standard deviation of 1 on the PCA's data."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, shape: Shape, frames: int) -> None:
+        super().__init__()
+        self.inputs, self.size = shape.inputs, frames * shape.components
+        self.register_buffer("mean", torch.zeros(shape.inputs))
+        self.register_buffer("gain", torch.ones(shape.inputs))
+        self.weight = nn.Parameter(torch.zeros(shape.components, shape.inputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = (x.reshape(-1, self.inputs) - self.mean) * self.gain
+        return nn.functional.linear(rows, self.weight).clamp(-LIMIT, LIMIT).reshape(-1, self.size)
+
+    @torch.no_grad()
+    def take(self, mean: np.ndarray, axes: np.ndarray, variances: np.ndarray) -> None:
+        """Each input's units go into its `gain`, so that one learning rate suits every weight."""
+        spread = np.sqrt(np.maximum(variances, FAINTEST**2 * variances.max())) if variances.any() else variances + 1
+        weight = axes / spread[:, None]
+        gain = np.linalg.norm(weight, axis=0)
+        for tensor, array in (self.mean, mean), (self.gain, gain), (self.weight, weight / np.where(gain, gain, 1)):
+            tensor.copy_(torch.tensor(array))
+
+
+class Frames(nn.Module):
+    """From a `Picture`'s planes to frames with the PCA's channels, in its order of height, width and channel."""
+
+    luminance: Tensor
+
+    def __init__(self, part: Part, planes: tuple[int, int, int], channels_last: bool, shape: Shape) -> None:
+        super().__init__()
+        assert shape.image
+        *sides, self.wanted = shape.image
+        self.sides = planes[1:]
+        self.channels = 1 if len(part.shape) == 2 else part.shape[-1 if channels_last else -3]
+        # Three dimensions with the planes in front may be a stack of grey frames, and each plane is then a frame.
+        if len(part.shape) == 3 and not channels_last and self.channels != self.wanted:
+            self.channels = 1
+        if tuple(sides) != self.sides or not (self.channels == self.wanted or {self.channels, self.wanted} == {1, 3}):
+            square = f"Give --pixels --pixel-size {sides[0]}, or fit" if sides[0] == sides[1] else "Fit"
+            raise UserError(
+                f"The PCA is of {shape}, and each frame of the {part.name} is "
+                f"{self.sides[0]}x{self.sides[1]}x{self.channels}. {square} a PCA to frames like these."
+            )
+        self.count = planes[0] // self.channels
+        self.register_buffer("luminance", torch.tensor(LUMINANCE), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.reshape(-1, self.channels, math.prod(self.sides)).transpose(1, 2)
+        if self.channels > self.wanted:
+            return (x * self.luminance).sum(-1)
+        return x.expand(-1, -1, self.wanted)
+
+
+def frames_in_vector(part: Part, shape: Shape) -> int:
+    """A PCA may be of whole observations, or of the frames that they stack."""
+    size = math.prod(part.shape)
+    if shape.inputs not in (size, math.prod(part.shape[1:]) if len(part.shape) > 1 else size):
+        raise UserError(
+            f"The PCA is of {shape}, and the {part.name} has {'x'.join(map(str, part.shape)) or 1}. "
+            "Fit it to a table that has a column for each of those, in order, and no others."
+        )
+    return size // shape.inputs
