@@ -56,5 +56,5 @@ def read_images(paths: list[Path], side: int | None = None, grey: bool = False) 
     images = np.empty((len(paths), size[1], size[0], 1 if grey else 3), np.uint8)
     for i, path in enumerate(paths):
         image = ImageOps.fit(open_image(path, size), size, Image.Resampling.LANCZOS)
-        images[i] = np.asarray(image.convert("L"))[..., None] if grey else image
+        images[i] = np.asarray(image.convert("L"))[..., None] if grey else np.asarray(image)
     return images[..., :1] if all((image == image[..., :1]).all() for image in images) else images

@@ -12,7 +12,7 @@ from supervised.classical.catalogue import configured, key_among
 class Method(NamedTuple):
     title: str
     estimator: str  # its name in `generative.cluster`
-    count: str | None  # its setting for the number of clusters, unless it finds that for itself
+    counted_by: str | None  # its setting for the number of clusters, unless it finds that for itself
     choosing_rows: int = 10_000  # that number is chosen on a sample of at most so many
     fixed: tuple[tuple[str, Any], ...] = ()
 
@@ -33,10 +33,10 @@ ALIASES = {"k-means": "kmeans", "mixture": "gmm", "agglomerative": "hierarchical
 
 def method_of(config: Config) -> Method:
     method = METHODS[key_among(config.model, METHODS, ALIASES)]
-    if config.clusters and not method.count:
+    if config.clusters and not method.counted_by:
         raise UserError(f"{method.title} finds the number of clusters for itself. Leave out --clusters.")
-    if method.count in config.model_kwargs:
-        raise UserError(f"Give the number of clusters with --clusters, not as {method.count}.")
+    if method.counted_by in config.model_kwargs:
+        raise UserError(f"Give the number of clusters with --clusters, not as {method.counted_by}.")
     make(method, config, 2)  # which refuses a setting that it does not have
     return method
 
@@ -44,7 +44,7 @@ def method_of(config: Config) -> Method:
 def make(method: Method, config: Config, clusters: int | None, **usual: Any) -> Any:
     """The estimator, unfitted. The user's settings override the `usual` ones."""
     usual = dict(method.fixed) | usual | {"random_state": derive_seed(config.seed, "model") % 2**32}
-    usual |= {method.count: clusters} if method.count else {}
+    usual |= {method.counted_by: clusters} if method.counted_by else {}
     return configured([getattr(cluster, method.estimator)()], method.title, usual, config.model_kwargs)[0]
 
 

@@ -1,9 +1,7 @@
 """A whole run of clustering: choose what the user left open, fit, describe each cluster, and label the rows."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +10,22 @@ from numpy import ndarray
 from threadpoolctl import threadpool_limits
 
 from generative import plots
-from generative.cluster.catalogue import Method, fit_predict, make, method_of
-from generative.cluster.choosing import adjusted_rand_score, elbow, silhouette_score
+from generative.cluster.catalogue import Method, fit_predict, method_of
+from generative.cluster.choosing import adjusted_rand_score
 from generative.cluster.config import Config
 from generative.cluster.photo import Photo
+from generative.cluster.settling import prepared, silhouette_of
 from generative.data import Data, read_data
 from runkit import runs
 from runkit.errors import UserError
-from runkit.seeds import derive_seed
 from runkit.storage import write_json
-from supervised.classical.neighbours import KNeighborsRegressor
 from supervised.images import is_image
 from supervised.job import Job, Run, speaking
 from supervised.tables.columns import Column
 from supervised.tables.overview import brief, described, figure, show
 from supervised.tables.writing import beside, write_csv
 
-SILHOUETTE_ROWS, LISTED_CLUSTERS, LISTED_COLUMNS, SHOWN_IMAGES = 3_000, 20, 5, 9
-
-Drawing = Callable[[Path], None]
+LISTED_CLUSTERS, LISTED_COLUMNS, SHOWN_IMAGES = 20, 5, 9
 
 
 def train(data: Any = None, *, verbose: bool = False, **settings: Any) -> Run:
@@ -48,20 +43,8 @@ def train(data: Any = None, *, verbose: bool = False, **settings: Any) -> Run:
 
 
 def _group(job: Job[Config], method: Method, found: Data) -> Run:
-    config, matrix, summary = job.config, found.matrix, {}
-    count, usual, choice = config.clusters, {}, None
-    estimator = make(method, config, count or 2)
-    if hasattr(estimator, "check_size"):  # before the time that choosing takes
-        estimator.check_size(*matrix.shape)
-    if "distance_threshold" in config.model_kwargs:
-        count = None
-    elif method.count and not count:
-        count, summary["choosing"], choice = _choose_count(method, matrix, config)
-    elif method.estimator == "DBSCAN" and "eps" not in config.model_kwargs:
-        usual["eps"], choice = _choose_radius(matrix, estimator.min_samples, config.seed)
-    elif method.estimator == "HDBSCAN":
-        usual = {"min_cluster_size": max(len(matrix) // 100, 5), "min_samples": min(len(matrix), 5)}
-    estimator = make(method, config, count, **usual)
+    config, matrix = job.config, found.matrix
+    estimator, summary, choice = prepared(method, found, config)
     with warnings.catch_warnings(record=True, action="always") as raised:
         labels = fit_predict(method, estimator, matrix)
     groups = Column("cluster", "category", labels, [str(label) for label in range(labels.max() + 1)])
@@ -72,7 +55,7 @@ def _group(job: Job[Config], method: Method, found: Data) -> Run:
         "clusters": len(np.unique(labels[labels >= 0])),
     }
     summary |= {"sizes": np.bincount(labels[labels >= 0]).tolist(), "noise": int(groups.gaps.sum())}
-    summary["silhouette"] = _silhouette(matrix, labels, config.seed)
+    summary["silhouette"] = silhouette_of(matrix, labels, config.seed)
     if found.known and (has := ~found.known.gaps).any():
         summary["adjusted_rand_index"] = float(adjusted_rand_score(found.known.values[has], labels[has]))
     warned = list(dict.fromkeys(str(warning.message) for warning in raised))
@@ -92,61 +75,6 @@ def _finished(job: Job, folder: Path, model: Any, summary: dict[str, Any]) -> Ru
     summary = {"status": "finished", "model": job.config.model} | summary
     write_json(folder / runs.SUMMARY, summary)
     return Run(model, summary, folder)
-
-
-def _choose_count(method: Method, matrix: ndarray, config: Config) -> tuple[int, dict[str, Any], Drawing]:
-    """By the silhouette. The elbow of the distances within clusters, and a mixture's BIC, are second opinions."""
-    sample = _sample(matrix, method.choosing_rows, config.seed)
-    distinct = len(np.unique(sample @ np.random.default_rng(0).random(sample.shape[1])))
-    ks, rows = [], []
-    for k in range(2, min(config.most_clusters, distinct, len(sample) - 1) + 1):
-        estimator = make(method, config, k)
-        with warnings.catch_warnings(action="ignore"):
-            labels = fit_predict(method, estimator, sample)
-        within = sum(sample[labels == label].var(0).sum() * (labels == label).sum() for label in np.unique(labels))
-        ks.append(k)
-        rows.append([_silhouette(sample, labels, config.seed) or 0.0, float(within)])
-        rows[-1] += [float(estimator.bic(sample))] if hasattr(estimator, "bic") else []
-    if not ks:
-        raise UserError(f"{len(sample)} rows are too few to choose a number of clusters. Give --clusters.")
-    silhouettes, squares, *bics = map(list, zip(*rows, strict=True))
-    whole = float(sample.var(0).sum() * len(sample))
-    bend = max(int(elbow([1, *ks], [whole, *squares])), 2) if len(ks) > 1 else 2
-    curves = {
-        "silhouette": (silhouettes, ks[np.argmax(silhouettes)]),
-        "squared distance within clusters": (squares, bend),
-    }
-    if bics:
-        curves["BIC"] = bics[0], ks[np.argmin(bics[0])]
-    show(["clusters", *curves], [[str(k), *map(figure, row)] for k, row in zip(ks, rows, strict=True)], (0, 1, 2, 3))
-    best, bic = curves["silhouette"][1], "".join(f", and the least BIC at {curves['BIC'][1]}" for _ in bics)
-    print(f"The silhouette is best with {best}. The elbow is at {bend}{bic}. --clusters takes your own number.\n")
-    figures = {"clusters": ks, "rows": len(sample), "elbow": bend} | {
-        name: values for name, (values, _) in curves.items()
-    }
-    return best, figures, partial(plots.draw_choice, ks=ks, curves=curves)
-
-
-def _choose_radius(matrix: ndarray, neighbours: Any, seed: int) -> tuple[float, Drawing]:
-    """Where the sorted distances to the k-th neighbour bend: beyond it lie outliers (Ester and others, 1996)."""
-    k = min(neighbours, len(matrix)) if isinstance(neighbours, int) and neighbours > 1 else 2
-    index = KNeighborsRegressor(k).fit(matrix, np.zeros(len(matrix)))
-    distances = np.sort(index.kneighbors(_sample(matrix, 2_000, seed))[0][:, -1])[::-1]
-    radius = distances[int(elbow(np.arange(len(distances)), distances))] if len(distances) > 2 else distances[0]
-    radius = float(f"{radius:.3g}") or 1e-9
-    print(f"""eps is {radius:g}, where distances to neighbours bend. --model-kwargs '{{"eps": X}}' takes your own.\n""")
-    return radius, partial(plots.draw_radius, distances=distances, neighbours=k, radius=radius)
-
-
-def _sample(matrix: ndarray, rows: int, seed: int) -> ndarray:
-    rng = np.random.default_rng(derive_seed(seed, "sample"))
-    return matrix if len(matrix) <= rows else matrix[np.sort(rng.choice(len(matrix), rows, replace=False))]
-
-
-def _silhouette(matrix: ndarray, labels: ndarray, seed: int) -> float | None:
-    """Of the rows that are in a cluster, where it has a meaning."""
-    rows = _sample(np.flatnonzero(labels >= 0), SILHOUETTE_ROWS, seed)
-    return float(silhouette_score(matrix[rows], labels[rows])) if 1 < len(np.unique(labels[rows])) < len(rows) else None
 
 
 def _report(method: Method, found: Data, groups: Column, summary: dict[str, Any], warned: list[str]) -> None:

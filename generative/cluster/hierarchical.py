@@ -9,12 +9,12 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from generative.cluster.graphs import Dendrogram, numbered, points_to_pair, tops, walk
+from generative.cluster.graphs import ADVICE, Dendrogram, numbered, points_to_pair, tops, walk
 from runkit import memory
 from runkit.errors import UserError
 from runkit.jit import inlined, unlocked
 from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import Metric, columns_of, costs_from
+from supervised.classical.pairwise import Metric, columns_of, costs_from, require_few_rows
 
 WARD, COMPLETE, AVERAGE = range(3)
 LINKAGES = {"ward": WARD, "complete": COMPLETE, "average": AVERAGE}
@@ -50,7 +50,6 @@ def chained_linkage(points: np.ndarray, metric: Metric, linkage: int) -> Dendrog
 def _table(points: np.ndarray, metric: Metric, squared: bool) -> np.ndarray:
     """The distance of each pair i < j, in SciPy's condensed order."""
     n, d = points.shape
-    memory.require(4 * n * n, f"The distances between {n:,} rows", "Ward and single linkage need no such table.")
     table, columns = np.empty(n * (n - 1) // 2), columns_of(points)
 
     def fill(block: slice) -> None:
@@ -208,6 +207,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
             raise UserError(f"Ward linkage is Euclidean. For the {self.metric} metric, choose another linkage.")
         metric = Metric.named(self.metric)
         n = len(points := points_to_pair(self, X, metric))
+        self.check_size(n)
         if (self.n_clusters or 0) > n:
             raise UserError(f"n_clusters={self.n_clusters} needs as many rows, and n_samples={n}.")
         if self.linkage == "single":
@@ -220,6 +220,12 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         parents[tree.children[:merges]] = n + np.arange(merges)[:, None]
         self.labels_ = numbered(tops(parents)[:n])
         return self
+
+    def check_size(self, rows: int) -> None:
+        require_few_rows(rows, "AgglomerativeClustering", ADVICE)
+        if self.linkage in ("complete", "average"):
+            advice = "Ward and single linkage need no such table."
+            memory.require(4 * rows**2, f"The distances between {rows:,} rows", advice)
 
     @property
     def linkage_matrix(self) -> np.ndarray:

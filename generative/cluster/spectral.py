@@ -29,9 +29,6 @@ SHIFT = 1e-9  # makes the Laplacian invertible
 
 def rbf_graph(X: Rows, gamma: float) -> np.ndarray:
     """W_ij = exp(-gamma |x_i - x_j|^2), and no row is its own neighbour."""
-    n, advice = X.shape[0], "Use affinity='nearest_neighbors', or KMeans."
-    require_few_rows(n, "SpectralClustering with the rbf affinity", advice, MOST_DENSE_ROWS)
-    memory.require(8 * n * n, f"The affinities between {n:,} rows", advice)
     graph = SquaredDistances(X, sparse.issparse(X)).table(X, lambda costs, out: np.exp(-gamma * costs, out=out))
     np.fill_diagonal(graph, 0)
     return graph
@@ -39,7 +36,7 @@ def rbf_graph(X: Rows, gamma: float) -> np.ndarray:
 
 def neighbour_graph(X: Rows, k: int, n_jobs: int | None) -> sparse.csr_array:
     """W_ij = 1 if each is among the other's k nearest, counting itself, and 1/2 if only one is."""
-    require_few_rows(n := X.shape[0], "SpectralClustering", ADVICE)
+    n = X.shape[0]
     if k > n:
         raise UserError(f"n_neighbors={k} needs as many rows, and n_samples={n}.")
     points = Metric(2.0).points(X)
@@ -150,6 +147,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         self._validate_params()
         X = validate_data(self, X, accept_sparse="csr", dtype=float, ensure_min_samples=2)
+        self.check_size(X.shape[0])
         if X.shape[0] < self.n_clusters:
             raise UserError(f"n_clusters={self.n_clusters} needs as many rows, and n_samples={X.shape[0]}.")
         random = check_random_state(self.random_state)
@@ -159,6 +157,13 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         self.embedding_ = embedding(graph, self.n_clusters, random, flat=X.shape[1] <= 2)
         self.labels_ = KMeans(self.n_clusters, n_init=self.n_init, random_state=random).fit(self.embedding_).labels_
         return self
+
+    def check_size(self, rows: int) -> None:
+        if self.affinity == "rbf":
+            advice = "Use affinity='nearest_neighbors', or KMeans."
+            require_few_rows(rows, "SpectralClustering with the rbf affinity", advice, MOST_DENSE_ROWS)
+            memory.require(8 * rows**2, f"The affinities between {rows:,} rows", advice)
+        require_few_rows(rows, "SpectralClustering", ADVICE)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

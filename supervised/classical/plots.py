@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -50,7 +51,14 @@ def shade_decisions(axes: Axes, predict: Callable[[ndarray], ndarray], points: n
 def scatter_classes(axes: Axes, points: ndarray, codes: ndarray, labels: Sequence[str]) -> None:
     """Points [N, 2] in their classes' colours, with a legend beside the axes if it would fit."""
     colours = palette(len(labels))
-    axes.scatter(*points.T, s=18 if len(points) < 1000 else 7, c=colours[codes], edgecolors="white", linewidths=0.3)
+    axes.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=18 if len(points) < 1000 else 7,
+        c=colours[codes],
+        edgecolors="white",
+        linewidths=0.3,
+    )
     if len(labels) <= NAMED_CLASSES:
         marks = [Line2D([], [], marker="o", ls="", color=colour) for colour in colours]
         axes.legend(marks, map(brief, labels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
@@ -82,7 +90,9 @@ def draw_confusion(path: Path, truth: ndarray, guess: ndarray, labels: list[str]
         axes.set(xlabel="predicted", ylabel="true")
         if len(labels) <= 2 * NAMED_CLASSES:
             names, size = [brief(label) for label in labels], 10 if len(labels) <= 10 else 8
-            slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 4 else {}
+            slanted: Any = (
+                {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 4 else {}
+            )
             axes.set_xticks(range(len(names)), names, size=size, **slanted)
             axes.set_yticks(range(len(names)), names, size=size)
             for row, column in np.argwhere((counts > 0) | (len(labels) <= 5)):

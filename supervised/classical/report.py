@@ -50,6 +50,8 @@ def show_result(summary: dict[str, Any], warnings: list[str], test: Examples, ve
     for warning in warnings:
         print(f"Warning: {warning}")
     print(f"Cross-validated {title}: {figure(summary['cv_mean'])} (spread over folds {summary['cv_std']:.2g}).")
+    if "out_of_bag" in summary:
+        print(f"Out-of-bag {'accuracy' if test.classify else 'R2'}: {figure(summary['out_of_bag'])}.")
     if verdict is None:
         return
     guess = "the commonest class" if test.classify else "the mean"

@@ -114,6 +114,8 @@ def fit(model: str, settings: Settings, examples: Examples, config: Config) -> T
     encoder, threads = _encoder(MODELS[model].style, config), config.threads or cpu_count()
     features = encoder.fit_transform(examples.columns)
     estimator = _estimator(model, examples.classify, settings, config, encoder.coded, threads)
+    if getattr(estimator, "bootstrap", False) and "oob_score" not in settings:
+        estimator.set_params(oob_score=True)
     try:
         with threadpool_limits(threads):
             estimator.fit(features, examples.target.values)

@@ -76,6 +76,8 @@ def _run(job: Job[Config]) -> Run:
             "columns": {column.name: "left out" if column.left_out else column.kind for column in columns},
             "notes": [*table.notes, *dict.fromkeys(str(warning.message) for warning in raised)],
         }
+        if np.isfinite(out_of_bag := getattr(model.estimator, "oob_score_", np.nan)):
+            summary["out_of_bag"] = float(out_of_bag)
         verdict = judge(model, test) if len(test) else None
         if verdict:
             summary |= {"test": verdict.scores, "test_baseline": guesswork(learned, test, metric)}

@@ -37,7 +37,7 @@ def read_text(path: Path, reading: Reading) -> Grid:
             separator = _separator(reading.separator or (dialect and dialect.delimiter) or ",")
             # A tab never needs quoting, and so in most such files a quotation mark is only text.
             plain = separator == "\t" and dialect is not None and dialect.quotechar != '"'
-            quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
+            quoting: Any = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
             file.seek(0)
             rows = csv.reader(file, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
             return _grid(rows, path, [])
@@ -120,7 +120,9 @@ def _spelt(cell: Any) -> str:
 
 def _grid(rows: Iterable[list[str]], path: Path, notes: list[str]) -> Grid:
     """A block at a time, since as Python strings the cells would take several times the memory."""
-    blocks, lengths, rows, width = [], [], iter(rows), 1
+    blocks: list[pa.Array] = []
+    lengths: list[int] = []
+    rows, width = iter(rows), 1
     while block := list(itertools.islice(rows, max(CELLS_AT_ONCE // width, 1) if blocks else 1)):
         lengths += map(len, block)
         width = max(width, *lengths[-len(block) :])
@@ -128,6 +130,6 @@ def _grid(rows: Iterable[list[str]], path: Path, notes: list[str]) -> Grid:
             raise UserError(f"{path} has a row of {width:,} cells, and the limit is {MOST_COLUMNS:,}.")
         blocks.append(pa.array(list(itertools.chain.from_iterable(block)), pa.large_string()))
     cells = pc.utf8_trim(pa.concat_arrays([*blocks, pa.array([""], pa.large_string())]), PADDING)
-    counts = np.array(lengths, int)
+    counts = np.array(lengths, np.int64)
     starts = counts.cumsum() - counts
     return Grid([cells.take(np.where(i < counts, starts + i, len(cells) - 1)) for i in range(width)], counts, notes)

@@ -46,7 +46,7 @@ def find_table(grid: Grid, source: str, header_row: int | None) -> tuple[dict[st
         notes.append(f"Passed over {empty:,} empty row{'s' * int(empty > 1)}.")
     _check_lengths(grid, filled, body, top if headed else body[0], source)
 
-    kept = [i for i, anything in enumerate(filled[body].any(0)) if anything or header[i]]
+    kept = np.flatnonzero(filled[body].any(0) | np.array(header, object).astype(bool))
     names = [" ".join(header[i].split()) or f"column {i + 1}" for i in kept]
     return named(names, [grid.columns[i].take(body) for i in kept], source), body + 1, notes
 

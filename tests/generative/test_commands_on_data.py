@@ -8,7 +8,7 @@ from PIL import Image
 from sklearn import datasets, decomposition, metrics, preprocessing
 
 import generative
-from generative.cluster import grouping
+from generative.cluster import grouping, settling
 from generative.cluster.catalogue import METHODS
 from generative.pca import reducing
 from generative.pca.projection import load_projection
@@ -38,7 +38,7 @@ def test_every_method_finds_three_blobs_unaided(tmp_path, undrawn, model):
     assert list(written) == [*frame, "cluster"] and run.summary["clusters"] == 3
     agreement = metrics.adjusted_rand_score(frame.kind, written.cluster)
     assert run.summary["adjusted_rand_index"] == pytest.approx(agreement) and agreement > 0.8
-    assert {"hierarchical": "dendrogram", "optics": "reachability", "hdbscan": "clusters"}.get(
+    assert {"hierarchical": "dendrogram", "optics": "reachability", "hdbscan": "clusters", "spectral": "clusters"}.get(
         model, "choosing"
     ) in pictures(tmp_path)
     if model in ("kmeans", "gmm"):
@@ -46,6 +46,13 @@ def test_every_method_finds_three_blobs_unaided(tmp_path, undrawn, model):
     else:
         with pytest.raises(UserError, match="cannot place new rows"):
             generative.load(tmp_path).predict(frame)
+
+
+@pytest.mark.parametrize("model", ["spectral", "dbscan", "optics", "hdbscan"])
+def test_the_methods_for_shapes_find_two_moons_unaided(tmp_path, undrawn, model):
+    x, y = datasets.make_moons(400, noise=0.05, random_state=0)
+    grouping.train(x, model=model, out=tmp_path)
+    assert metrics.adjusted_rand_score(y, pd.read_csv(tmp_path / "clusters.csv").cluster) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -66,9 +73,9 @@ def test_mistakes_are_named_and_leave_no_folder(tmp_path, settings, message):
 
 @pytest.mark.parametrize("model", ["hierarchical", "spectral", "optics", "hdbscan"])
 def test_a_quadratic_method_refuses_a_large_table_before_it_chooses_anything(tmp_path, monkeypatch, model):
-    monkeypatch.setattr(grouping, "_choose_count", None)
+    monkeypatch.setattr(settling, "_choose_count", None)
     with pytest.raises(UserError, match="rows"):
-        grouping.train(np.random.default_rng(0).random((1_000_001, 2)), model=model, out=tmp_path)
+        grouping.train(np.random.default_rng(0).random((200_001, 2)), model=model, out=tmp_path)
 
 
 def test_a_photo_is_compressed_by_colour_and_segmented_by_place(tmp_path, undrawn):
