@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import print_table
 from benchmarks.estimators import Pair, pairs
 from runkit import cli
+from supervised.classical.bases import RadialBasis
 from supervised.classical.catalogue import BINNED, COUNTED, DENSE, SCALED
 from supervised.tables.columns import Column, column_as, take, typed_columns
 from supervised.tables.config import TableConfig
@@ -38,6 +39,13 @@ class Config:
     weka: str  # The folder of Weka's example ARFF files.
     repeats: int = 5  # Of five-fold cross-validation, each with other folds and seeds.
     only: tuple[str, ...] = ()  # Models whose names hold any of these words.
+
+
+class SameBumps(RadialBasis):
+    """scikit-learn has no radial basis, so its kernel is taken at our centres and width."""
+
+    def transform(self, X: Any) -> ndarray:
+        return metrics.pairwise.rbf_kernel(X, self.centres_, gamma=0.5 / self.width_**2)
 
 
 def load(name: str, weka: Path) -> tuple[list[Column], ndarray]:
@@ -82,6 +90,8 @@ def scores(names: list[str], table: str, config: Config) -> dict[str, ndarray]:
         for fold, (train, test) in enumerate(splitter(5, shuffle=True, random_state=repeat).split(y, y)):
             matrices: dict[Style, Any] = {}
             for name, pair in pairs(seed=5 * repeat + fold).items():
+                if name == "Radial basis":
+                    pair.theirs.steps[0] = "bumps", SameBumps(**pair.ours[0].get_params())
                 if name in names:
                     if (style := style_for(name, pair)) not in matrices:
                         matrices[style] = encoded(style, columns, train, test)
@@ -109,23 +119,24 @@ def largest_difference(name: str, pair: Pair, columns: list[Column], y: ndarray)
         ours, theirs = (getattr(clone(side).fit(x, y), method)(x) for side in pair[1:3])
     except np.linalg.LinAlgError:  # scikit-learn's QDA, where a class has fewer rows than columns
         return 0
+    if name == "PCA":  # an axis has no sign, and the usual rule for choosing one ties on a pair of one-hot columns
+        ours *= np.sign((ours * theirs).sum(0))
     return float(np.abs(ours - theirs).max())
 
 
 def agreement(name: str, columns: list[Column], y: ndarray, repeats: int) -> str:
-    """The adjusted Rand index with scikit-learn; and for a random method, its own with itself on another seed."""
-    x, runs = Encoder(DENSE).fit_transform(columns), []
-    for seed in range(repeats):
-        pair = pairs(seed, clusters=len(np.unique(y)))[name]
-        radius = np.median(neighbors.NearestNeighbors(n_neighbors=5).fit(x).kneighbors()[0][:, -1]) * 1.001
-        runs.append(
-            [side.set_params(**{"eps": radius} if name == "DBSCAN" else {}).fit_predict(x) for side in pair[1:3]]
+    """The adjusted Rand index with scikit-learn; and scikit-learn's with itself, on shuffled rows and the same seed."""
+    x, indices = Encoder(DENSE).fit_transform(columns), []
+    radius = np.median(neighbors.NearestNeighbors(n_neighbors=5).fit(x).kneighbors()[0][:, -1]) * 1.001
+    for seed in range(min(repeats, 3)):
+        pair, order = pairs(seed, clusters=len(np.unique(y)))[name], np.random.default_rng(seed).permutation(len(x))
+        ours, theirs = (
+            side.set_params(**{"eps": radius} if name == "DBSCAN" else {}).fit_predict(x) for side in pair[1:3]
         )
-        if not hasattr(pair.theirs, "random_state"):
-            return f"{metrics.adjusted_rand_score(*runs[0]):.2f}"
-    across = np.mean([metrics.adjusted_rand_score(ours, theirs) for ours, theirs in runs])
-    within = np.mean([metrics.adjusted_rand_score(runs[i][1], runs[i - 1][1]) for i in range(repeats)])
-    return f"{across:.2f} ({within:.2f})"
+        again = pair.theirs.fit_predict(x[order])
+        indices.append([metrics.adjusted_rand_score(ours, theirs), metrics.adjusted_rand_score(again, theirs[order])])
+    across, within = np.mean(indices, 0)
+    return f"{across:.2f}" + f" ({within:.2f})" * bool(across < 0.995)
 
 
 def main(config: Config) -> None:
@@ -147,8 +158,10 @@ def main(config: Config) -> None:
     rows = []
     for name in filter(chosen.get, CLOSED_FORMS):
         tables = AMOUNTS if chosen[name].job == "amounts" else CLASSES[:-1]
-        rows.append([name, f"{max(largest_difference(name, chosen[name], *loaded[table]) for table in tables):.0e}"])
-    print_table(["closed form", "largest difference"], rows)
+        gaps = {table: largest_difference(name, chosen[name], *loaded[table]) for table in tables}
+        apart = ", ".join(f"{table} ({gap:.0e})" for table, gap in gaps.items() if gap > 1e-6)
+        rows.append([name, f"{max(gap for gap in gaps.values() if gap <= 1e-6):.0e}", apart])
+    print_table(["closed form", "largest difference", "but for"], rows)
     print()
     agreements = (
         [name, *(agreement(name, *loaded[t], config.repeats) for t in CLASSES[:-1])] for name in names("clusters")

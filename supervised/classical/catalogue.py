@@ -60,6 +60,10 @@ def _polynomials(problem: Problem) -> dict[str, Sequence[Any]]:
     return {"degree": [1, *degrees], "alpha": STRONG_TO_WEAK}
 
 
+def _bumps(problem: Problem) -> dict[str, Sequence[Any]]:
+    return {"width": (round(2 * problem.width**0.5, 1), None), "n_centres": (30, 300), "alpha": (1.0, 1e-2, 1e-4)}
+
+
 def _neighbours(problem: Problem) -> dict[str, Sequence[Any]]:
     metrics = ["cosine"] if problem.has_text else ["euclidean", "manhattan"]
     return {"n_neighbors": (31, 15, 9, 5, 3, 1), "metric": metrics}
@@ -85,7 +89,7 @@ MODELS = {
     "ridge": Recipe("Ridge regression", None, "Ridge", SCALED, _each(alpha=STRONG_TO_WEAK)),
     "gradient-descent": Recipe("Regression by gradient descent", None, "GradientDescentRegressor", SCALED),
     "polynomial": Recipe("Polynomial regression", None, "Ridge", DENSE, _polynomials, "PolynomialFeatures", {"include_bias": False}),  # noqa: E501
-    "radial": Recipe("Radial basis regression", None, "Ridge", DENSE, _each(n_centres=(30, 300), alpha=(1.0, 1e-2, 1e-4)), "RadialBasis"),  # noqa: E501
+    "radial": Recipe("Radial basis regression", None, "Ridge", DENSE, _bumps, "RadialBasis"),
     "perceptron": Recipe("Perceptron", "Perceptron", None, SCALED),
     "logistic": Recipe("Logistic regression", "LogisticRegression", None, SCALED, _each(C=(0.01, 0.1, 1.0, 10.0, 100.0)), fixed={"max_iter": 1000}),  # noqa: E501
     "svm": Recipe("Linear SVM", "LinearSVC", None, SCALED, _each(C=(0.01, 0.1, 1.0, 10.0))),
