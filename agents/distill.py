@@ -13,7 +13,7 @@ import numpy as np
 import tyro
 from numpy import ndarray
 
-from agents.classical.agent import ClassicalAgent, ClassicalConfig, check_suits
+from agents.classical.agent import SLOW, ClassicalAgent, ClassicalConfig, check_suits
 from agents.classical.agreement import Comparison, Shadow
 from agents.classical.models import TREES
 from agents.classical.pictures import DRAWN, RULES, draw_student
@@ -28,8 +28,7 @@ from runkit.loop import Score
 from runkit.settings import Count, Fraction, Natural
 from runkit.storage import State
 
-ITERATIONS, READABLE_DEPTH, LONGEST_PRINTED = 20, 4, 50
-SLOW = ("knn", "mlp")  # they get a smaller batch by default
+READABLE_DEPTH, LONGEST_PRINTED = 4, 50
 USUAL_SETTINGS: dict[str, dict[str, Any]] = {
     "forest": {"n_estimators": 20, "min_samples_leaf": 3},
     "qda": {"reg_param": 1e-3},
@@ -101,9 +100,10 @@ class Distill(ClassicalAgent[DistillConfig]):
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         model, discrete = given.get("model", DistillConfig.model), bool(task.actions.sizes)
         check_suits(task, model, discrete, f"The actions of {task.name} are {'discrete' if discrete else 'continuous'}")
-        chosen = {"steps": DistillConfig.steps // (5 if model in SLOW else 1), "num_envs": DistillConfig.num_envs}
-        chosen |= {"max_depth": READABLE_DEPTH} if model in TREES else {}
-        return cls.scaled(chosen | preset, given, ITERATIONS)
+        chosen = {"steps": DistillConfig.steps // (5 if model in SLOW else 1)}
+        if model in TREES and "max_depth" not in given.get("model_kwargs", {}):
+            chosen["max_depth"] = READABLE_DEPTH
+        return chosen | preset
 
     def metrics(self) -> Row:
         return self.play.episodes.metrics()

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Meta
 from numpy import ndarray
 
-from agents.classical.agent import ClassicalAgent, ClassicalConfig, check_suits
+from agents.classical.agent import SLOW, ClassicalAgent, ClassicalConfig, check_suits
 from agents.classical.exploration import Explorer
 from agents.classical.policies import FittedQPolicy
 from agents.core.command import main
@@ -25,8 +25,7 @@ from runkit.logs import Row
 from runkit.schedules import ramp
 from runkit.settings import Count, Fraction
 
-ITERATIONS, MOST_ACTIONS, LONGEST_HORIZON = 20, 1024, 1e6
-SLOW = ("knn", "mlp")  # they get a smaller batch by default
+MOST_ACTIONS, LONGEST_HORIZON = 1024, 1e6
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
@@ -139,8 +138,7 @@ class FittedQ(ClassicalAgent[FittedQConfig]):
             )
         model = given.get("model", FittedQConfig.model)
         check_suits(task, model, False, "Fitted Q predicts values")
-        chosen = {"steps": FittedQConfig.steps, "num_envs": FittedQConfig.num_envs} | preset
-        return cls.scaled(chosen | ({"steps": chosen["steps"] // 3} if model in SLOW else {}), given, ITERATIONS)
+        return preset | {"steps": preset.get("steps", FittedQConfig.steps) // (3 if model in SLOW else 1)}
 
     def metrics(self) -> Row:
         figures = {"rollout/exploration_rate": self.epsilon, "train/mean_target": self.mean_target}

@@ -22,6 +22,8 @@ from runkit.settings import Count, Natural
 from supervised.classical.catalogue import MODELS, models_named
 from supervised.tables.encoding import Matrix
 
+ITERATIONS = 20  # by default. Each fit takes the whole batch, so more steps must not mean more fits
+SLOW = "knn", "mlp"  # these get a smaller budget
 COPIES = 6  # of an observation in memory, as a model is fitted
 
 
@@ -30,7 +32,7 @@ class ClassicalConfig(AgentConfig):
     model: str = "tree"  # A model of `python -m supervised.classical`.
     model_kwargs: dict[str, Any] = field(default_factory=dict)  # Its settings: '{"min_samples_leaf": 5}'.
     max_depth: Natural | None = None  # Of a tree, or of each tree of a forest; 0: no limit.
-    rollout_steps: Count = 100  # Steps in each environment in an iteration. The default follows the budget.
+    rollout_steps: Count | None = None  # Steps in each environment in an iteration. Default: for 20 iterations.
     feature_names: tuple[str, ...] = ()  # A name for each number in an observation. Well-known tasks have their own.
 
     @classmethod
@@ -48,22 +50,13 @@ Config = TypeVar("Config", bound=ClassicalConfig)
 class ClassicalAgent(Agent[Config]):
     saved: ClassVar[tuple[str, ...]] = ("play", "batch")
 
-    @classmethod
-    def scaled(cls, chosen: dict[str, Any], given: dict[str, Any], iterations: int) -> dict[str, Any]:
-        """With what follows from them. Each fit takes the whole batch, so more steps must not mean more fits."""
-        steps, envs = ((chosen | given)[name] for name in ("steps", "num_envs"))
-        if isinstance(given.get("model_kwargs"), dict):
-            if given.get("max_depth") is not None and "max_depth" in given["model_kwargs"]:
-                raise UserError("Give the depth once: as --max-depth, or in --model-kwargs.")
-            if "max_depth" in given["model_kwargs"]:
-                chosen = chosen | {"max_depth": None}
-        return {"rollout_steps": math.ceil(steps / envs / iterations)} | chosen
-
     def prepare(self, classify: bool, count: int, usual: dict[str, Any]) -> Models:
         """Start playing. Returns `count` models that know nothing yet; `usual` holds their default settings."""
         config, recipe = self.config, MODELS[models_named(self.config.model)[0]]
         if config.device not in ("auto", "cpu"):
             raise UserError("Classical models run on the CPU. Leave out --device.")
+        if config.max_depth is not None and "max_depth" in config.model_kwargs:
+            raise UserError("Give the depth once: as --max-depth, or in --model-kwargs.")
         depth = {} if config.max_depth is None else {"max_depth": config.max_depth or None}
         self._classify, self._settings = classify, usual | depth | config.model_kwargs
         _check_settings(recipe.make(classify, self._settings))
@@ -77,7 +70,8 @@ class ClassicalAgent(Agent[Config]):
     def rollout(self) -> range:
         """The steps of this iteration, in each environment."""
         config = self.config
-        return range(min(config.rollout_steps, math.ceil((config.steps - self.steps) / config.num_envs)))
+        usual = math.ceil((config.steps - self.trainer.scheduled_from) / config.num_envs / ITERATIONS)
+        return range(min(config.rollout_steps or usual, math.ceil((config.steps - self.steps) / config.num_envs)))
 
     def fit(self, models: Models, lessons: Iterable[tuple[Matrix, ndarray]], turn: int = 0) -> Models:
         seed = derive_seed(self.config.seed, f"fit {turn}", self.steps) % 2**32

@@ -31,9 +31,7 @@ def policy_from(snapshot: State, own_encoder: Any = None) -> BasePolicy:
 
 
 def load_policy(folder: Path, own_encoder: Any = None) -> BasePolicy:
-    _refuse_board_game(folder)
-    if (folder / runs.MODEL).exists() and not (folder / runs.POLICY).exists():
-        raise UserError(f"{folder} holds a model of data, not a policy for an environment.")
+    _refuse_other_kinds(folder)
     snapshot = read_state(folder / runs.POLICY)
     try:
         return policy_from(snapshot, own_encoder)
@@ -49,7 +47,7 @@ def load_task(folder: Path, source: Any = None, kwargs: dict[str, Any] | None = 
 
     Either way, its observations are preprocessed as the run's were.
     """
-    _refuse_board_game(folder)
+    _refuse_other_kinds(folder)
     settings = runs.read_config(folder)["settings"]
     stored, stored_kwargs = settings.get("env"), settings.get("env_kwargs")
     preprocessing = Preprocessing.stored_in(settings)
@@ -66,9 +64,11 @@ def load_task(folder: Path, source: Any = None, kwargs: dict[str, Any] | None = 
     )
 
 
-def _refuse_board_game(folder: Path) -> None:
+def _refuse_other_kinds(folder: Path) -> None:
     if plays_board_game(folder):
         raise UserError(
             f"{folder} holds a board-game player, not a policy for an environment. "
             f"Score it with python -m agents.arena {folder} random, or use agents.play or agents.watch."
         )
+    if (folder / runs.MODEL).exists() and not (folder / runs.POLICY).exists():
+        raise UserError(f"{folder} holds a model of data, not a policy for an environment.")

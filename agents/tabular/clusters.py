@@ -83,12 +83,14 @@ def fit_clusters(sample: ndarray, count: int, seed: int) -> Clusters:
     """With too few distinct observations, centres repeat, and the spare states go unused."""
     check_not_shadowed("generative", error=UserError)
     from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
 
     from generative.cluster import KMeans
 
     mean, spread = sample.mean(0), np.where(np.ptp(sample, 0) > 0, sample.std(0), 1.0)
     if len(centres := np.unique(sample, axis=0)) > count:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # rough centres serve as well
+        # Rough centres serve as well as settled ones.
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             kmeans = KMeans(count, max_iter=ROUNDS, random_state=seed % 2**32).fit((sample - mean) / spread)
         centres = mean + spread * kmeans.cluster_centers_
     centres = np.resize(centres, (count, len(mean)))

@@ -139,6 +139,7 @@ def test_the_seed_alone_decides_and_interruptions_change_nothing(tmp_path):
 
 def test_a_tiny_budget_and_a_faulty_environment(tmp_path):
     assert FittedQ(Echo, model="knn").learn(3).steps == 8
+    assert len(quick(Echo, rollout_steps=None, sweeps=1).learn(80).trainer.history) == 20
     with pytest.raises(UserError, match=r"step 234.*observation"):
         quick(partial(Faulty, at=234), num_envs=1, steps=400, out=tmp_path, checkpoint_every=100).learn()
     assert FittedQ(Echo, resume=tmp_path).steps == 200

@@ -118,6 +118,11 @@ def test_a_mismatch_is_named(pcas, name, env, settings, message):
         small(env, encoder=pcas / name, **settings)
 
 
+def test_a_pca_is_no_policy(pcas):
+    with pytest.raises(UserError, match="model of data"):
+        agents.load(pcas / "rows")
+
+
 def test_a_users_own_generative_package_is_named_only_where_ours_is_needed(tmp_path):
     (tmp_path / "generative.py").touch()
     script = (

@@ -41,6 +41,23 @@ def test_format_1_of_action_values(tmp_path, algo, obs, values):
     assert agent_class(algo)(resume=folder, steps=192).learn().steps == 192
 
 
+@pytest.mark.parametrize(
+    ("name", "algo", "answer"),
+    [
+        ("distill", "distill", [0.11363636, 0.88636364]),
+        ("fitted_q", "fitted_q", [3.8221322, 2.6669202]),
+        ("kmeans", "q_learning", [2.6494681, 0]),
+        ("pca-encoder", "ppo", [0.4983409, 0.50165915]),
+    ],
+)
+def test_format_1_with_classical_models(tmp_path, name, algo, answer):
+    folder = shutil.copytree(STORED / f"{name}-format-1", tmp_path / "run")
+    decision = agents.load(folder).decide((np.float32([[0, 0, 0.1, 1]]),), None)
+    values = decision.action_values if decision.parameters is None else np.exp(decision.parameters[0])
+    assert values == pytest.approx(answer, rel=1e-4)
+    assert agent_class(algo)(resume=folder, steps=192).learn().steps == 192
+
+
 @pytest.mark.parametrize(("learner", "value"), [(AlphaZero, -0.011273), (AlphaGo, -0.005958)])
 def test_format_1_of_board_games(tmp_path, learner, value):
     folder = shutil.copytree(STORED / f"{learner.name}-format-1", tmp_path / "run")
