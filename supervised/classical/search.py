@@ -23,6 +23,8 @@ from supervised.classical.scoring import METRICS
 from supervised.classical.splits import KFold
 from supervised.tables.encoding import Encoder, Matrix, Style
 
+NARROW = 200  # columns
+
 
 class Trial(NamedTuple):
     model: str
@@ -117,7 +119,8 @@ def fit(model: str, settings: Settings, examples: Examples, config: Config) -> T
     if getattr(estimator, "bootstrap", False) and "oob_score" not in settings:
         estimator.set_params(oob_score=True)
     try:
-        with threadpool_limits(threads):
+        # A narrow matrix gains little from BLAS's threads, which on a busy machine wait for each other.
+        with threadpool_limits(threads if features.shape[1] > NARROW else 1, "blas"):
             estimator.fit(features, examples.target.values)
     except ValueError as objection:
         raise UserError(f"{MODELS[model].title} cannot learn from this: {objection}") from None

@@ -5,7 +5,7 @@ import datetime
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from runkit.errors import UserError
 from supervised.tables.config import Reading
 
-SNIFFED_CHARACTERS, CELLS_AT_ONCE = 2**16, 2**16
+SNIFFED_CHARACTERS, CELLS_AT_ONCE = 2**14, 2**16
 MOST_COLUMNS, LONGEST_CELL = 100_000, 2**27
 PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
@@ -32,25 +32,38 @@ def read_text(path: Path, reading: Reading) -> Grid:
     csv.field_size_limit(LONGEST_CELL)
     try:
         with path.open(encoding=encoding, newline="") as file:
-            sample = "".join(file.readlines(SNIFFED_CHARACTERS))[:SNIFFED_CHARACTERS].replace("\0", "")
+            sample = "".join(file.readlines(SNIFFED_CHARACTERS))[: 4 * SNIFFED_CHARACTERS].replace("\0", "")
             dialect = None if reading.separator else Detector().detect(sample, delimiters=list(",;\t|"))
             separator = _separator(reading.separator or (dialect and dialect.delimiter) or ",")
-            # A tab never needs quoting, and so in most such files a quotation mark is only text.
-            plain = separator == "\t" and dialect is not None and dialect.quotechar != '"'
-            quoting: Any = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
-            file.seek(0)
-            rows = csv.reader(file, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
-            return _grid(rows, path, [])
+            return _parsed(file, separator, path)
     except (UnicodeError, LookupError) as error:
         raise UserError(
             f"{path} is not {reading.encoding} text ({getattr(error, 'reason', error)}). Save it as CSV UTF-8, or name "
             "its encoding: --encoding cp1252 for Excel's plain CSV in Western languages, utf-16 for its Unicode text."
         ) from None
+
+
+def _parsed(file: TextIO, separator: str, path: Path) -> Grid:
+    """Many writers of TSV quote nothing, and a quotation mark in their text would swallow the rows after it."""
+    file.seek(0)
+    rows, quoted = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True), None
+    try:
+        quoted = _grid(rows, path, [])
     except csv.Error as error:
-        raise UserError(
-            f"{path} has a stray or unclosed quotation mark on line {rows.line_num:,} or before it ({error}). "
-            'Inside a quoted cell, write it twice: "5"" nail".'
-        ) from None
+        if separator != "\t":
+            raise UserError(
+                f"{path} has a stray or unclosed quotation mark on line {rows.line_num:,} or before it ({error}). "
+                'Inside a quoted cell, write it twice: "5"" nail".'
+            ) from None
+    if quoted and rows.line_num == len(quoted.lengths):
+        return quoted
+    if quoted:
+        quoted.notes.append(f"Quoted cells span lines, so {rows.line_num:,} lines make {len(quoted.lengths):,} rows.")
+        if separator != "\t":
+            return quoted
+    file.seek(0)
+    plain = _grid(csv.reader(file, delimiter=separator, quoting=csv.QUOTE_NONE), path, [])
+    return quoted if quoted and len(set(plain.lengths) - {0}) > 1 else plain
 
 
 def read_workbook(path: Path, reading: Reading) -> Grid:

@@ -220,6 +220,12 @@ def test_quotation_marks_in_a_tsv_are_text(saved):
     assert meaning(saved('a\tb\n1\t"Hi" she said\n2\t"open\n3\tx\n', "t.tsv"))["b"] == ['"Hi" she said', '"open', "x"]
 
 
+def test_quotation_marks_in_a_tsv_swallow_no_rows_but_may_quote_a_cell(saved):
+    assert meaning(saved('a\tb\n1\t"open\n2\tshut"\n', "t.tsv"))["b"] == ['"open', 'shut"']
+    late = "a\tb\n" + "1\tx\n" * 9_000 + '2\t"two\nlines"\n'
+    assert read_table(saved(late, "t.tsv")).cells["b"][-1].as_py() == "two\nlines"
+
+
 def kinds_of(columns, **settings):
     config = TableConfig(**settings)
     return {each.name: each.left_out or each.kind for each in typed_columns(read_table(columns), config)}
