@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import print_table
 from benchmarks.estimators import Pair, pairs
 from runkit import cli
-from supervised.classical.bases import RadialBasis
 from supervised.classical.catalogue import BINNED, COUNTED, DENSE, SCALED
+from supervised.classical.linear.bases import RadialBasis
 from supervised.tables.columns import Column, column_as, take, typed_columns
 from supervised.tables.config import TableConfig
 from supervised.tables.encoding import Encoder, Style

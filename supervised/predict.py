@@ -26,10 +26,10 @@ class Config(Reading, Files):
 
 
 def predict(config: Config) -> None:
-    from supervised.classical.examples import examples_like
+    from supervised.classical.fitting.examples import examples_like
+    from supervised.classical.fitting.report import scores_spelt
+    from supervised.classical.fitting.scoring import judge
     from supervised.classical.model import load_model
-    from supervised.classical.report import scores_spelt
-    from supervised.classical.scoring import judge
     from supervised.tables.overview import show_notes, show_unseen
     from supervised.tables.writing import beside, check_writable, write_csv
 

@@ -27,7 +27,7 @@ def names_of_actions(task: Task) -> list[str]:
 
 def draw_student(folder: Path, models: Models, task: Task) -> None:
     """Where an action is several numbers, each has a model, and a subfolder."""
-    from supervised.classical.pictures import draw_insides  # matplotlib is slow to import
+    from supervised.classical.fitting.pictures import draw_insides  # matplotlib is slow to import
 
     layout, names = task.actions, names_of_actions(task)
     for i, estimator in enumerate(models.estimators[:MOST_DRAWN]):

@@ -12,5 +12,6 @@ __getattr__, __all__ = lazily(
         "dbscan": ("DBSCAN",),
         "optics": ("OPTICS",),
         "hdbscan": ("HDBSCAN",),
+        "grouping": ("train",),
     },
 )

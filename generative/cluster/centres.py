@@ -5,8 +5,8 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from runkit.jit import unlocked
-from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import (
+from runkit.threads import blocks, shared
+from supervised.classical.nearest.pairwise import (
     Rows,
     SquaredDistances,
     cost_between,

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 
 from runkit.errors import UserError
-from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import SquaredDistances, require_few_rows, require_measurable, tidy
+from runkit.threads import blocks, shared
+from supervised.classical.nearest.pairwise import SquaredDistances, require_few_rows, require_measurable, tidy
 
 
 def _codes(labels: Any) -> np.ndarray:

@@ -9,8 +9,8 @@ from sklearn.utils.validation import validate_data
 
 from generative.cluster.graphs import DensityClustering, numbered, root, tops
 from runkit.jit import unlocked
-from supervised.classical.distances import searcher, suits_a_tree
-from supervised.classical.pairwise import Metric, require_few_rows, require_measurable
+from supervised.classical.nearest.distances import searcher, suits_a_tree
+from supervised.classical.nearest.pairwise import Metric, require_few_rows, require_measurable
 
 
 class DBSCAN(DensityClustering):

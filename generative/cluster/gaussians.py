@@ -8,8 +8,8 @@ from scipy.linalg import lapack
 
 from runkit.errors import UserError
 from runkit.jit import unlocked
-from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import frozen
+from runkit.threads import blocks, shared
+from supervised.classical.nearest.pairwise import frozen
 
 NEGLIGIBLE = 1e-20  # a responsibility too small to show in any sum
 COLLAPSED = "A component has no spread in some direction. Raise reg_covar, use fewer components, or scale the columns."

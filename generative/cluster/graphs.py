@@ -12,9 +12,8 @@ from sklearn.utils.validation import validate_data
 from runkit import memory
 from runkit.errors import UserError
 from runkit.jit import inlined, unlocked
-from supervised.classical.cores import N_JOBS
-from supervised.classical.distances import searcher
-from supervised.classical.pairwise import (
+from supervised.classical.nearest.distances import searcher
+from supervised.classical.nearest.pairwise import (
     METRICS,
     Metric,
     Rows,
@@ -25,6 +24,7 @@ from supervised.classical.pairwise import (
     require_few_rows,
     require_measurable,
 )
+from supervised.classical.supervision import N_JOBS
 
 ADVICE = "Cluster a sample of the rows, or use KMeans, GaussianMixture or DBSCAN."
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from generative.cluster.graphs import Dendrogram, DensityClustering, core_costs, numbered, points_to_pair, walk
-from supervised.classical.pairwise import Metric
+from supervised.classical.nearest.pairwise import Metric
 
 
 class Condensed(NamedTuple):

@@ -13,8 +13,8 @@ from generative.cluster.graphs import ADVICE, Dendrogram, numbered, points_to_pa
 from runkit import memory
 from runkit.errors import UserError
 from runkit.jit import inlined, unlocked
-from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import Metric, columns_of, costs_from, require_few_rows
+from runkit.threads import blocks, shared
+from supervised.classical.nearest.pairwise import Metric, columns_of, costs_from, require_few_rows
 
 WARD, COMPLETE, AVERAGE = range(3)
 LINKAGES = {"ward": WARD, "complete": COMPLETE, "average": AVERAGE}

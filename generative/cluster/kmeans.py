@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from generative.cluster.centres import Assignment, as_rows, errors, pull
 from runkit.errors import UserError
 from runkit.jit import unlocked
-from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import (
+from runkit.threads import blocks, shared
+from supervised.classical.nearest.pairwise import (
     STRIP,
     Rows,
     SquaredDistances,

@@ -18,8 +18,8 @@ from generative.cluster.gaussians import Gaussians, Sums
 from generative.cluster.kmeans import KMeans
 from runkit import memory
 from runkit.errors import UserError
-from supervised.classical.cores import shared
-from supervised.classical.pairwise import frozen, require_measurable
+from runkit.threads import shared
+from supervised.classical.nearest.pairwise import frozen, require_measurable
 
 
 def maximised(means: np.ndarray, sums: Sums, kind: str, reg_covar: float) -> Gaussians:

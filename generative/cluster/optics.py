@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from generative.cluster.graphs import DensityClustering, core_costs, points_to_pair, walk
 from generative.cluster.valleys import valleys
 from runkit.errors import UserError
-from supervised.classical.pairwise import Metric
+from supervised.classical.nearest.pairwise import Metric
 
 COUNT_OR_SHARE = [Interval(Integral, 2, None, closed="left"), Interval(RealNotInt, 0, 1, closed="right")]
 

@@ -18,7 +18,7 @@ from generative.cluster.spectral import neighbour_graph
 from generative.data import Data
 from runkit.errors import UserError
 from runkit.seeds import derive_seed
-from supervised.classical.neighbours import KNeighborsRegressor
+from supervised.classical.nearest.neighbours import KNeighborsRegressor
 from supervised.tables.overview import figure, show
 
 SILHOUETTE_ROWS = 3_000

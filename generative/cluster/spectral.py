@@ -19,9 +19,16 @@ from generative.cluster.graphs import ADVICE
 from generative.cluster.kmeans import KMeans
 from runkit import memory
 from runkit.errors import UserError
-from supervised.classical.cores import N_JOBS
-from supervised.classical.distances import searcher
-from supervised.classical.pairwise import Metric, Rows, SquaredDistances, dense, require_few_rows, require_measurable
+from supervised.classical.nearest.distances import searcher
+from supervised.classical.nearest.pairwise import (
+    Metric,
+    Rows,
+    SquaredDistances,
+    dense,
+    require_few_rows,
+    require_measurable,
+)
+from supervised.classical.supervision import N_JOBS
 
 MOST_DENSE_ROWS = 20_000  # factorising the full graph takes n^3 / 3 operations
 SHIFT = 1e-9  # makes the Laplacian invertible

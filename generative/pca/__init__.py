@@ -2,4 +2,4 @@
 
 from runkit.exports import lazily
 
-__getattr__, __all__ = lazily(__name__, {"estimator": ("PCA",)})
+__getattr__, __all__ = lazily(__name__, {"estimator": ("PCA",), "reducing": ("train",)})

@@ -8,8 +8,8 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.utils import assert_all_finite
 
 from runkit import memory
-from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import Rows, dense, middle, require_measurable
+from runkit.threads import blocks, shared
+from supervised.classical.nearest.pairwise import Rows, dense, middle, require_measurable
 
 ADVICE = "Ask for a small number of components, or give partial_fit a batch of rows at a time."
 KRYLOV_STEPS = 8

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from generative.pca.axes import Axes, Spread, centred, has_offsets, of_rows, principal_axes, with_spares
 from runkit.errors import UserError
-from supervised.classical.cores import blocks, shared
-from supervised.classical.pairwise import Rows, without_repeats
+from runkit.threads import blocks, shared
+from supervised.classical.nearest.pairwise import Rows, without_repeats
 
 FLOATS = [np.float64, np.float32]
 

@@ -3,13 +3,13 @@
 import shlex
 
 from runkit import cli
-from supervised.classical.config import Config
+from supervised.classical.fitting.config import Config
 
 
 def main() -> None:
     flags = cli.given_flags(Config, __doc__)
 
-    from supervised.classical.training import train
+    from supervised.classical.fitting.training import train
 
     run = train(verbose=True, **flags)
     run.show_folder()

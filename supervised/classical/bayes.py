@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_non_negative
 from runkit.errors import UserError
 from runkit.jit import unlocked
 from runkit.memory import require
-from supervised.classical.linear import TakesSparse, products
+from supervised.classical.linear.common import TakesSparse, products
 from supervised.classical.moments import ColumnMoments, blocks, class_moments, read_only
 from supervised.classical.supervision import NON_NEGATIVE, Matrix, ProbabilisticClassifier
 

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from runkit.errors import UserError
 from runkit.memory import require
-from supervised.classical.linear import LinearClassifier
+from supervised.classical.linear.common import LinearClassifier
 from supervised.classical.moments import blocks, class_moments
 from supervised.classical.supervision import COUNT, SHARE, ProbabilisticClassifier, new_rows
 

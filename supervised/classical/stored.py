@@ -71,6 +71,8 @@ def unpacked(value: Any, packages: tuple[ModuleType, ...] = (classical,)) -> Any
         case "estimator":
             known = {name: package for package in packages for name in package.__all__}
             cls = Pipeline if value["class"] == "Pipeline" else getattr(known[value["class"]], value["class"])
+            if not (isinstance(cls, type) and issubclass(cls, BaseEstimator)):
+                raise ValueError(f"{value['class']} is not an estimator")
             estimator = cls(**{name: unpacked(part, packages) for name, part in value["settings"].items()})
             fitted = value["fitted"]
             vars(estimator).update(

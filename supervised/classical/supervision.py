@@ -25,6 +25,7 @@ POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 SHARE = Interval(Real, 0, 1, closed="both")
 COUNT = Interval(Integral, 1, None, closed="left")
+N_JOBS = [COUNT, Interval(Integral, None, -1, closed="right"), None]
 
 
 def training_rows(model: BaseEstimator, X: Matrix, y: ArrayLike, first: bool, **checks: Any) -> tuple[Matrix, Any]:

@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from generative.cluster import GaussianMixture
 from generative.cluster.ascent import Coordinates
-from supervised.classical.pairwise import frozen
+from supervised.classical.nearest.pairwise import frozen
 from tests.estimators import passes_sklearns_checks, reopened
 
 IRIS = datasets.load_iris().data

@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 
 from runkit.errors import UserError
-from supervised.classical import LinearSVC, LogisticRegression, Perceptron, interior_point
+from supervised.classical import LinearSVC, LogisticRegression, Perceptron
+from supervised.classical.linear import interior_point
 from tests.estimators import passes_sklearns_checks, reopened
 
 seeds = st.integers(0, 10_000)

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from sklearn import datasets, neighbors
 
 from supervised.classical import KNeighborsClassifier, KNeighborsRegressor
-from supervised.classical.distances import searcher
-from supervised.classical.pairwise import Metric
+from supervised.classical.nearest.distances import searcher
+from supervised.classical.nearest.pairwise import Metric
 from tests.estimators import passes_sklearns_checks, reopened
 
 X, Y = datasets.load_wine(return_X_y=True)

@@ -14,9 +14,9 @@ import supervised
 from runkit.errors import UserError
 from runkit.storage import read_state, write_state
 from supervised import predict
-from supervised.classical import search, training
 from supervised.classical.catalogue import MODELS
-from supervised.classical.training import train
+from supervised.classical.fitting import search, training
+from supervised.classical.fitting.training import train
 
 STORED = Path(__file__).parents[2] / "stored"
 
@@ -32,7 +32,9 @@ def shop(rows=90, seed=0):
             "size": np.where(rng.random(rows) < 0.05, np.nan, size),
             "age": rng.normal(size=rows).round(3),
             "colour": np.where(rng.random(rows) < 0.9, np.array(["red", "$blue_{"])[good], None),
-            "review": [f"{'truly fine' if each else 'rather poor'} w{rng.integers(8)} v{rng.integers(8)}" for each in good],
+            "review": [
+                f"{'truly fine' if each else 'rather poor'} w{rng.integers(8)} v{rng.integers(8)}" for each in good
+            ],
             "verdict": np.array(["=bad", "good"])[good],
             "price": (10 * good + size + rng.normal(0, 0.1, rows)).round(3),
         }
@@ -41,7 +43,7 @@ def shop(rows=90, seed=0):
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr("supervised.classical.pictures.draw_all", lambda *arguments: None)
+    monkeypatch.setattr("supervised.classical.fitting.pictures.draw_all", lambda *arguments: None)
 
 
 @pytest.fixture
@@ -202,10 +204,11 @@ def test_predictions_match_columns_by_name_and_cope_with_new_categories(run, tmp
         done.model.predict(shop(2).assign(size=["1", "big"]))
 
 
-def test_a_model_file_can_name_only_our_estimators(run):
+@pytest.mark.parametrize("name", ["__class__", "train"])
+def test_a_model_file_can_name_only_our_estimators(run, name):
     folder = run().folder
     state = read_state(folder / "model.safetensors")
-    state["estimator"]["class"] = "__class__"
+    state["estimator"]["class"] = name
     write_state(folder / "model.safetensors", state)
     with pytest.raises(UserError, match="does not hold a model"):
         supervised.load(folder)

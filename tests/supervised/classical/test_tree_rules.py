@@ -11,9 +11,9 @@ from supervised.classical import (
     DecisionTreeRegressor,
     ID3Classifier,
     RandomForestClassifier,
-    tree_picture,
 )
-from supervised.classical.rules import as_text, draw
+from supervised.classical.trees import picture
+from supervised.classical.trees.rules import as_text, draw
 
 
 def test_agreeing_leaves_are_merged():
@@ -85,8 +85,8 @@ def test_no_text_in_a_picture_overlaps_or_leaves_it(cls, tmp_path, monkeypatch):
     X = np.c_[rng.integers(40, size=2000), rng.random(2000)]
     y = (X[:, 0] + (X[:, 1] > 0.5) * (rng.random(2000) < 0.3)) % 30
     X[::50, 0] = np.nan
-    figures, save = [], tree_picture.save
-    monkeypatch.setattr(tree_picture, "save", lambda figure, path: (figures.append(figure), save(figure, path)))
+    figures, save = [], picture.save
+    monkeypatch.setattr(picture, "save", lambda figure, path: (figures.append(figure), save(figure, path)))
     names, categories = (
         ["cost in $\\nonsense{$ " * 9, "x" * 80],
         {0: [f"$_{code}^$ with a long name" for code in range(40)]},

@@ -11,8 +11,8 @@ from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
 
 from supervised.classical import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
-from supervised.classical.pruning import upper_error_rate
-from supervised.classical.rules import as_text
+from supervised.classical.trees.pruning import upper_error_rate
+from supervised.classical.trees.rules import as_text
 from tests.estimators import passes_sklearns_checks, reopened
 
 TREES = DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from runkit.errors import UserError, first_few
 from runkit.seeds import derive_seed
-from supervised.classical.config import Config
+from supervised.classical.fitting.config import Config
 from supervised.classical.splits import split_rows
 from supervised.tables.columns import Column, asked_kinds, column_as, columns_like, guessed, take
 from supervised.tables.table import BUILT_IN, Table

@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from runkit.memory import require
-from supervised.classical.linear import Centred
+from supervised.classical.linear.common import Centred
 from supervised.classical.moments import ColumnMoments, blocks
 
 WELL_CONDITIONED = 1e-7  # the least share of its variance that a column must add for X'X to keep enough digits

@@ -8,13 +8,14 @@ from numpy import ndarray
 
 from runkit.errors import UserError
 from runkit.storage import write_atomically
-from supervised.classical import plots, rules
+from supervised.classical import plots
 from supervised.classical.catalogue import MODELS
-from supervised.classical.config import Config
-from supervised.classical.examples import Examples
+from supervised.classical.fitting.config import Config
+from supervised.classical.fitting.examples import Examples
+from supervised.classical.fitting.scoring import Verdict
+from supervised.classical.fitting.search import Trial, fit
 from supervised.classical.model import TableModel
-from supervised.classical.scoring import Verdict
-from supervised.classical.search import Trial, fit
+from supervised.classical.trees import rules
 from supervised.tables.columns import Column
 
 TREES = ("id3", "c45", "tree")

@@ -13,10 +13,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from runkit.errors import UserError
-from supervised.classical.growing import Tree
-from supervised.classical.nodes import LEAF, Nodes, checked, predict_into
-from supervised.classical.ranks import Ranks, ranked
-from supervised.classical.splitting import CART, Method
+from supervised.classical.trees.growing import Tree
+from supervised.classical.trees.nodes import LEAF, Nodes, checked, predict_into
+from supervised.classical.trees.ranks import Ranks, ranked
+from supervised.classical.trees.splitting import CART, Method
 
 COUNT = Interval(Integral, 1, None, closed="left")
 FRACTION = Interval(RealNotInt, 0, 1, closed="right")

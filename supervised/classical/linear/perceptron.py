@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from runkit.jit import unlocked
-from supervised.classical.linear import LinearClassifier, TakesSparse
-from supervised.classical.rows import Rows, add, as_rows, dot
+from supervised.classical.linear.common import LinearClassifier, TakesSparse
+from supervised.classical.linear.rows import Rows, add, as_rows, dot
 from supervised.classical.supervision import COUNT, NON_NEGATIVE, Matrix, warn_unconverged
 
 PATIENCE = 5  # epochs

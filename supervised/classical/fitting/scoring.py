@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from runkit.errors import UserError
 from supervised.classical import metrics
-from supervised.classical.examples import Examples
+from supervised.classical.fitting.examples import Examples
 from supervised.classical.model import TableModel
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from runkit.errors import UserError
 from runkit.jit import inlined, unlocked
-from supervised.classical.ranks import lower_bound
+from supervised.classical.trees.ranks import lower_bound
 
 LEAF = -1  # in place of a column
 SHARED = -1  # in place of the branch that a gap takes

@@ -16,7 +16,7 @@ from matplotlib.patches import FancyBboxPatch
 from matplotlib.text import Text
 
 from runkit.figures import GREY, save
-from supervised.classical.outline import Branch, Outline, rows
+from supervised.classical.trees.outline import Branch, Outline, rows
 
 MOST_BRANCHES, MOST_ENDS, MOST_LEVELS = 12, 64, 10  # that one picture can show legibly
 LINE = 26  # characters

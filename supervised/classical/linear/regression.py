@@ -13,8 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 from runkit.errors import UserError
 from runkit.optimisers import RULES, Moments, Optimiser
 from runkit.schedules import Schedule, scheduled
-from supervised.classical import least_squares
-from supervised.classical.linear import Centred, TakesSparse, predictions
+from supervised.classical.linear import least_squares
+from supervised.classical.linear.common import Centred, TakesSparse, predictions
 from supervised.classical.moments import ColumnMoments, column_moments
 from supervised.classical.supervision import (
     COUNT,

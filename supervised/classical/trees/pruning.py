@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import betaincinv
 
 from runkit.jit import kernel
-from supervised.classical.growing import Tree
-from supervised.classical.nodes import LEAF, Nodes, parents_of, spans
+from supervised.classical.trees.growing import Tree
+from supervised.classical.trees.nodes import LEAF, Nodes, parents_of, spans
 
 
 def by_cost_complexity(tree: Tree, alpha: float) -> Tree:

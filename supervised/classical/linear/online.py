@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from runkit.jit import unlocked
-from supervised.classical.linear import LinearClassifier, TakesSparse
-from supervised.classical.rows import Rows, add, as_rows, dot, squared_lengths
+from supervised.classical.linear.common import LinearClassifier, TakesSparse
+from supervised.classical.linear.rows import Rows, add, as_rows, dot, squared_lengths
 from supervised.classical.supervision import Matrix
 
 

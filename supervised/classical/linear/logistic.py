@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval
 
-from supervised.classical.lbfgs import minimised
-from supervised.classical.linear import Centred
-from supervised.classical.online import OnlineClassifier
+from supervised.classical.linear.common import Centred
+from supervised.classical.linear.lbfgs import minimised
+from supervised.classical.linear.online import OnlineClassifier
 from supervised.classical.supervision import COUNT, NON_NEGATIVE, Matrix, ProbabilisticClassifier, warn_unconverged
 
 

@@ -17,12 +17,8 @@ from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils._param_validation import Interval
 
-from supervised.classical import pruning
-from supervised.classical.growing import Tree, grow
-from supervised.classical.nodes import LEAF, depths_of
-from supervised.classical.ranks import columns_with_gaps
-from supervised.classical.splitting import C45, ID3
-from supervised.classical.tree_models import (
+from supervised.classical.trees import pruning
+from supervised.classical.trees.common import (
     CART_CONSTRAINTS,
     CLASS_CRITERIA,
     REGRESSION_CRITERIA,
@@ -32,6 +28,10 @@ from supervised.classical.tree_models import (
     TreeModel,
     importances_of,
 )
+from supervised.classical.trees.growing import Tree, grow
+from supervised.classical.trees.nodes import LEAF, depths_of
+from supervised.classical.trees.ranks import columns_with_gaps
+from supervised.classical.trees.splitting import C45, ID3
 
 
 class SingleTree(TreeModel):

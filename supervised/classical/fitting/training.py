@@ -11,13 +11,13 @@ import numpy as np
 from runkit import runs
 from runkit.errors import UserError
 from runkit.storage import read_state, write_json, write_state
-from supervised.classical import report
 from supervised.classical.catalogue import MODELS, models_named
-from supervised.classical.config import Config
-from supervised.classical.examples import Examples, examples_like, labelled, repeats, target_of
+from supervised.classical.fitting import report
+from supervised.classical.fitting.config import Config
+from supervised.classical.fitting.examples import Examples, examples_like, labelled, repeats, target_of
+from supervised.classical.fitting.scoring import METRICS, Verdict, guesswork, judge, metric_named
+from supervised.classical.fitting.search import Search, Trial, fit
 from supervised.classical.model import COMMAND
-from supervised.classical.scoring import METRICS, Verdict, guesswork, judge, metric_named
-from supervised.classical.search import Search, Trial, fit
 from supervised.classical.stored import opening
 from supervised.job import Job, Run, speaking
 from supervised.tables.columns import columns_like, typed_columns
@@ -84,7 +84,7 @@ def _run(job: Job[Config]) -> Run:
             summary["rows"]["test_repeats"] = repeats(test, learned)
             _write_predictions(folder, test_table, test, verdict)
         report.show_result(summary, summary["notes"][len(table.notes) :], test, verdict)
-        from supervised.classical.pictures import draw_all
+        from supervised.classical.fitting.pictures import draw_all
 
         draw_all(folder, model, ranking, METRICS[metric].title, learned, test, verdict, config)
         write_json(folder / runs.SUMMARY, summary)  # last, since it marks the run as finished

@@ -3,23 +3,23 @@
 import itertools
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import cpu_count
 from numpy import ndarray
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from runkit.errors import UserError
+from runkit.jobs import cores
 from runkit.seeds import derive_seed
+from runkit.threads import in_order
 from supervised.classical.catalogue import MODELS, Problem, Settings
-from supervised.classical.config import Config
-from supervised.classical.examples import Examples
+from supervised.classical.fitting.config import Config
+from supervised.classical.fitting.examples import Examples
+from supervised.classical.fitting.scoring import METRICS
 from supervised.classical.model import TableModel
-from supervised.classical.scoring import METRICS
 from supervised.classical.splits import KFold
 from supervised.tables.encoding import Encoder, Matrix, Style
 
@@ -53,7 +53,7 @@ class Search:
         if len(examples) > config.search_rows:
             examples = examples.split(1 - config.search_rows / len(examples), config.seed, "search")[0]
         self.examples, self.config, self.metric = examples, config, METRICS[metric]
-        self.threads = config.threads or cpu_count()
+        self.threads = config.threads or cores()
         count = min(config.folds, len(examples))
         folds = KFold(count, stratify=examples.classify, random_state=derive_seed(config.seed, "folds") % 2**32)
         self.splits = list(folds.split(examples.rows, examples.target.values))
@@ -65,8 +65,8 @@ class Search:
         candidates = self._candidates(model, folds[0].train.shape[1])
         jobs = list(itertools.product(candidates, folds))
         # torch's thread count and generator belong to the whole process.
-        with _quietly(), threadpool_limits(1), _pool(1 if model == "mlp" else self.threads) as pool:
-            outcomes = list(pool.map(lambda job: self._score(model, *job), jobs))
+        with _quietly(), threadpool_limits(1):
+            outcomes = list(in_order(lambda job: self._score(model, *job), jobs, 1 if model == "mlp" else self.threads))
         rows = [outcomes[start : start + len(folds)] for start in range(0, len(jobs), len(folds))]
         trials = [Trial(model, *pair) for pair in zip(candidates, rows, strict=True) if _all_scored(pair[1])]
         if not trials:
@@ -113,7 +113,7 @@ class Search:
 
 
 def fit(model: str, settings: Settings, examples: Examples, config: Config) -> TableModel:
-    encoder, threads = _encoder(MODELS[model].style, config), config.threads or cpu_count()
+    encoder, threads = _encoder(MODELS[model].style, config), config.threads or cores()
     features = encoder.fit_transform(examples.columns)
     estimator = _estimator(model, examples.classify, settings, config, encoder.coded, threads)
     if getattr(estimator, "bootstrap", False) and "oob_score" not in settings:
@@ -143,15 +143,6 @@ def _estimator(
 
 def _all_scored(outcomes: list[Any]) -> bool:
     return all(isinstance(outcome, float) and np.isfinite(outcome) for outcome in outcomes)
-
-
-@contextmanager
-def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

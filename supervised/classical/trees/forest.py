@@ -4,8 +4,7 @@ Each tree grows from a bootstrap sample of the rows, and each of its nodes choos
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -16,12 +15,10 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 
 from runkit import memory
 from runkit.errors import UserError
-from runkit.jobs import cores
-from supervised.classical import pruning
-from supervised.classical.growing import grow
-from supervised.classical.nodes import Nodes, joined
-from supervised.classical.ranks import fingerprints
-from supervised.classical.tree_models import (
+from runkit.threads import in_order, thread_count
+from supervised.classical.supervision import N_JOBS
+from supervised.classical.trees import pruning
+from supervised.classical.trees.common import (
     CART_CONSTRAINTS,
     CLASS_CRITERIA,
     COUNT,
@@ -33,13 +30,16 @@ from supervised.classical.tree_models import (
     importances_of,
     normalised,
 )
+from supervised.classical.trees.growing import grow
+from supervised.classical.trees.nodes import Nodes, joined
+from supervised.classical.trees.ranks import fingerprints
 
 FOREST_CONSTRAINTS = CART_CONSTRAINTS | {
     "n_estimators": [COUNT],
     "bootstrap": ["boolean"],
     "max_samples": [COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
     "oob_score": ["boolean"],
-    "n_jobs": [COUNT, Interval(Integral, None, -1, closed="right"), None],
+    "n_jobs": N_JOBS,
 }
 MOST_REPEATS = 4  # on average. Drawing many times the rows would give every tree all of them.
 WALKS_PER_THREAD = 20_000  # fewer do not repay starting it
@@ -89,7 +89,9 @@ class Forest(TreeModel):
         trees: list[Nodes] = []
         importances, n_rows = np.zeros(self.n_features_in_), len(training.all_y) * self.oob_score
         sums, votes = np.zeros((n_rows, self._n_outputs)), np.zeros(n_rows)
-        for member in _in_order(lambda seed: self._member(training, bootstrap, seed), seeds, self._n_threads()):
+        for member in in_order(
+            lambda seed: self._member(training, bootstrap, seed), seeds, thread_count(self.n_jobs or 1)
+        ):
             if not trees:
                 needed = 2 * self.n_estimators * sum(part.nbytes for part in member.nodes)
                 memory.require(needed, "This forest", "Lower n_estimators or max_samples, or raise min_samples_leaf.")
@@ -132,23 +134,10 @@ class Forest(TreeModel):
     def _predict_into(self, out: np.ndarray, nodes: Nodes, X: Any) -> None:
         """Threads share the rows, not the trees, so each row's sum is made in the same order on any number."""
         alone, worthwhile = super()._predict_into, min(len(out), len(out) * len(nodes.roots) // WALKS_PER_THREAD)
-        if worthwhile < 2 or (n_threads := min(self._n_threads(), worthwhile)) == 1:
+        if worthwhile < 2 or (n_threads := min(thread_count(self.n_jobs or 1), worthwhile)) == 1:
             return alone(out, nodes, X)
         parts = [slice(len(out) * i // n_threads, len(out) * (i + 1) // n_threads) for i in range(n_threads)]
-        list(_in_order(lambda part: alone(out[part], nodes, X[part]), parts, n_threads))
-
-    def _n_threads(self) -> int:
-        n_jobs = self.n_jobs or 1
-        return n_jobs if n_jobs > 0 else max(1, cores() + 1 + n_jobs)
-
-
-def _in_order(function: Callable[[Any], Any], items: Any, n_threads: int) -> Iterator[Any]:
-    """`map` on threads. An error or Ctrl-C drops the items that have not begun."""
-    if n_threads == 1:
-        yield from map(function, items)
-    else:
-        with ThreadPoolExecutor(n_threads) as pool:
-            yield from pool.map(function, items)
+        list(in_order(lambda part: alone(out[part], nodes, X[part]), parts, n_threads))
 
 
 class RandomForestClassifier(Classifies, Forest):

@@ -13,9 +13,10 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runkit.errors import UserError
-from supervised.classical.cores import N_JOBS, blocks
-from supervised.classical.distances import Scan, Tree, searcher, suits_a_tree
-from supervised.classical.pairwise import METRICS, Metric, Rows, dense
+from runkit.threads import blocks
+from supervised.classical.nearest.distances import Scan, Tree, searcher, suits_a_tree
+from supervised.classical.nearest.pairwise import METRICS, Metric, Rows, dense
+from supervised.classical.supervision import N_JOBS
 
 ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 

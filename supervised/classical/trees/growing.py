@@ -6,9 +6,9 @@ import numpy as np
 
 from runkit import memory
 from runkit.jit import inlined, unlocked
-from supervised.classical.nodes import LEAF, SHARED, Nodes
-from supervised.classical.ranks import POSITION, Ranks, level, sort_keys
-from supervised.classical.splitting import (
+from supervised.classical.trees.nodes import LEAF, SHARED, Nodes
+from supervised.classical.trees.ranks import POSITION, Ranks, level, sort_keys
+from supervised.classical.trees.splitting import (
     C45,
     CART,
     HAIR,

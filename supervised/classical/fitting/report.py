@@ -6,9 +6,9 @@ import numpy as np
 
 from supervised.classical import metrics
 from supervised.classical.catalogue import MODELS, Settings
-from supervised.classical.examples import Examples
-from supervised.classical.scoring import TITLES, Verdict
-from supervised.classical.search import Search, Trial
+from supervised.classical.fitting.examples import Examples
+from supervised.classical.fitting.scoring import TITLES, Verdict
+from supervised.classical.fitting.search import Search, Trial
 from supervised.tables.overview import brief, described, figure, printable, show
 
 LISTED_CLASSES = 20

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runkit.errors import UserError, first_few
-from supervised.classical.nodes import LEAF, SHARED, spans
-from supervised.classical.tree import SingleTree
+from supervised.classical.trees.nodes import LEAF, SHARED, spans
+from supervised.classical.trees.tree import SingleTree
 
 
 class Branch(NamedTuple):

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from runkit.jit import inlined, unlocked
-from supervised.classical import interior_point
-from supervised.classical.linear import brought_near
-from supervised.classical.online import OnlineClassifier
-from supervised.classical.rows import Rows, add, as_rows, dot, squared_lengths
+from supervised.classical.linear import interior_point
+from supervised.classical.linear.common import brought_near
+from supervised.classical.linear.online import OnlineClassifier
+from supervised.classical.linear.rows import Rows, add, as_rows, dot, squared_lengths
 from supervised.classical.supervision import COUNT, POSITIVE, Matrix, warn_unconverged
 
 

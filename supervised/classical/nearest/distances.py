@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 from runkit import memory
 from runkit.jit import inlined, unlocked
-from supervised.classical.cores import blocks, shared, thread_count
-from supervised.classical.pairwise import (
+from runkit.threads import blocks, shared, thread_count
+from supervised.classical.nearest.pairwise import (
     CANCELLED,
     Rows,
     columns_of,

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from runkit.errors import UserError
-from supervised.classical.outline import Branch, Outline
-from supervised.classical.tree import SingleTree
+from supervised.classical.trees.outline import Branch, Outline
+from supervised.classical.trees.tree import SingleTree
 
 INDENT = "    "
 
@@ -55,7 +55,7 @@ def draw(
     title: str = "",
 ) -> None:
     """The same rules as a picture, from left to right. A dashed box marks where the tree goes on."""
-    from supervised.classical.tree_picture import draw_outline  # matplotlib is slow to import
+    from supervised.classical.trees.picture import draw_outline  # matplotlib is slow to import
 
     draw_outline(Outline(tree, feature_names, categories, class_names), Path(path), _deepest(max_depth), title)
 

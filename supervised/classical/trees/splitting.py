@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runkit.jit import inlined, unlocked
-from supervised.classical.ranks import DIGIT_BITS, FEW_KEYS, POSITION, Ranks, level, lower_bound, sort_keys
+from supervised.classical.trees.ranks import DIGIT_BITS, FEW_KEYS, POSITION, Ranks, level, lower_bound, sort_keys
 
 CART, ID3, C45 = range(3)
 ALL_SUBSETS = 10  # categories, up to which every subset can be tried

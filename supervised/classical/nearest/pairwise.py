@@ -12,7 +12,7 @@ from sklearn.utils.extmath import row_norms
 
 from runkit.errors import UserError
 from runkit.jit import inlined, unlocked
-from supervised.classical.cores import blocks, shared
+from runkit.threads import blocks, shared
 
 Rows = Any  # a 2-D array, or a sparse matrix in CSR format
 

@@ -1,0 +1,1 @@
+"""The command: from a table to a tested model. Begin with `training`."""

@@ -1,0 +1,1 @@
+"""Models that weigh the columns and add them up."""

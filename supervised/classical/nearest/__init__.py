@@ -1,0 +1,1 @@
+"""Nearest neighbours, and the distances that the clusterings use too."""

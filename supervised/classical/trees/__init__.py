@@ -1,0 +1,1 @@
+"""Decision trees and random forests. Begin with `tree`, and then `growing`."""
