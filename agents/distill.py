@@ -16,7 +16,7 @@ from numpy import ndarray
 from agents.classical.agent import SLOW, ClassicalAgent, ClassicalConfig, check_suits
 from agents.classical.agreement import Comparison, Shadow
 from agents.classical.models import TREES
-from agents.classical.pictures import DRAWN, RULES, draw_student
+from agents.classical.pictures import DRAWN, RULES, draw_student, erase_student
 from agents.classical.policies import StudentPolicy
 from agents.classical.teacher import Teacher, open_teacher
 from agents.core.command import main
@@ -71,6 +71,8 @@ class Distill(ClassicalAgent[DistillConfig]):
 
     def step(self, progress: float) -> None:
         play, batch, before = self.play, self.batch, self.steps
+        if self.folder:  # a run that goes on and then fails must not leave an earlier student's rules beside its policy
+            erase_student(self.folder)
         for _ in self.rollout():
             inputs = play.inputs
             advice = self.teacher.advise(inputs, play.first)
@@ -118,7 +120,7 @@ class Distill(ClassicalAgent[DistillConfig]):
         return Comparison(student, teacher, {self.measure: shadow.mean(student.lengths)})
 
     def illustrate(self, folder: Path) -> None:
-        draw_student(folder, self.best.models, self.task)
+        draw_student(folder, self.best.models, self.task, masked=self.policy.split(self.play.inputs)[1] is not None)
 
     def remarks(self) -> list[str]:
         summary, folder = self.summary, self.folder

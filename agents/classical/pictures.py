@@ -8,10 +8,12 @@ from agents.classical.models import Models, is_constant
 from envs.action_names import action_names
 from envs.task import Task
 from runkit.errors import UserError
+from runkit.storage import write_atomically
 from supervised.classical.model import TableModel
 
 MOST_DRAWN = 32  # of an action's choices or dimensions
 RULES, DRAWN = "rules.txt", re.compile(r"rules\.txt|(tree|importances|weights)\.png|action\d+")
+UNDER_A_MASK = "# Where the action mask forbids a prediction, the student takes its leaf's commonest legal action."
 
 
 def names_of_actions(task: Task) -> list[str]:
@@ -25,10 +27,22 @@ def names_of_actions(task: Task) -> list[str]:
         return [f"action[{i}]" for i in range(task.actions.width)]
 
 
-def draw_student(folder: Path, models: Models, task: Task) -> None:
+def erase_student(folder: Path) -> None:
+    """Remove what `draw_student` wrote, and nothing else."""
+    for path in [path for path in folder.iterdir() if DRAWN.fullmatch(path.name)]:
+        if not path.is_dir():
+            path.unlink()
+        elif not path.is_symlink():
+            erase_student(path)
+            if not any(path.iterdir()):
+                path.rmdir()
+
+
+def draw_student(folder: Path, models: Models, task: Task, masked: bool) -> None:
     """Where an action is several numbers, each has a model, and a subfolder."""
     from supervised.classical.fitting.pictures import draw_insides  # matplotlib is slow to import
 
+    erase_student(folder)
     layout, names = task.actions, names_of_actions(task)
     for i, estimator in enumerate(models.estimators[:MOST_DRAWN]):
         if is_constant(estimator) or models.encoder is None:
@@ -41,5 +55,7 @@ def draw_student(folder: Path, models: Models, task: Task) -> None:
         place = folder if layout.width == 1 else folder / f"action{i}"
         place.mkdir(exist_ok=True)
         draw_insides(place, TableModel(models.name, models.encoder, estimator, target, classes or None))
+        if masked and (rules := place / RULES).exists():
+            write_atomically(rules, f"{rules.read_text(encoding='utf-8')}\n{UNDER_A_MASK}")
         if not any(place.iterdir()):
             place.rmdir()

@@ -1,7 +1,11 @@
 """The agents by name, in the order in which they are best read. Nothing is imported until one is asked for."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from runkit import runs
+from runkit.errors import UserError
 
 if TYPE_CHECKING:
     from agents.core.agent import Agent
@@ -36,3 +40,9 @@ def title_of(name: str) -> str:
     """An agent of the user's own goes by its name."""
     known = AGENTS | CLASSICAL
     return known[name].title if name in known else BOARD_GAME_LEARNERS.get(name, name.upper())
+
+
+def refuse_model_of_data(folder: Path) -> None:
+    """A run of `supervised.classical` or of `generative` is a run too, but not an agent's."""
+    if (folder / runs.MODEL).exists() and not (folder / runs.POLICY).exists():
+        raise UserError(f"{folder} holds a model of data, not an agent.")

@@ -95,6 +95,20 @@ class Frames(nn.Module):
         return x.expand(-1, -1, self.wanted)
 
 
+def in_picture_units(part: Part, mean: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A PCA's mean and axes, for pixels that a `Picture` has scaled by the space's bounds.
+
+    The PCA knew no bounds, and divided by 255 or by 1. Its mean shows whether it was given the observations' own
+    values, such as bytes of 0 and 1, or pictures of them that run from black to white.
+    """
+    low, high = float(part.space.low.min()), float(part.space.high.max())
+    divisor = 255 if part.dtype == np.uint8 or high > 1 else 1
+    own_values = mean.min() < 0 if low < 0 else np.float32(mean.max()) <= np.float32(high / divisor)
+    if not own_values or low == high:
+        return mean, axes
+    return (mean * divisor - low) / (high - low), axes * (high - low) / divisor
+
+
 def frames_in_vector(part: Part, shape: Shape) -> int:
     """A PCA may be of whole observations, or of the frames that they stack."""
     size = math.prod(part.shape)

@@ -194,6 +194,8 @@ def _check_suits(observations: ObservationLayout, name: str, options: Mapping[st
         raise UserError("--encoder-kwargs holds the options of a built-in network. Name one with --encoder.")
     if name == PCA and not any(map((shape := Shape.of(options)).reads, observations.parts)):
         advice = "Add --pixels to learn from the rendering" if shape.image else "Fit a PCA to observations like these"
+        if any(part.kind == "image" for part in observations.parts):
+            advice = "Those are images, so fit a PCA to a folder of them, or to an array [images, height, width(, 3)]"
         raise UserError(f"The PCA is of {shape}, and the observations are {observations.space}. {advice}.")
     if name not in (AUTO, FLAT, OWN, PCA) and all(part.kind != "image" for part in observations.parts):
         raise UserError(

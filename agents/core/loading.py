@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.core.acting import BasePolicy
-from agents.core.catalogue import BOARD_GAME_LEARNERS
+from agents.core.catalogue import BOARD_GAME_LEARNERS, refuse_model_of_data
 from envs.preprocessing import Preprocessing
 from envs.task import Task
 from runkit import runs
@@ -70,5 +70,4 @@ def _refuse_other_kinds(folder: Path) -> None:
             f"{folder} holds a board-game player, not a policy for an environment. "
             f"Score it with python -m agents.arena {folder} random, or use agents.play or agents.watch."
         )
-    if (folder / runs.MODEL).exists() and not (folder / runs.POLICY).exists():
-        raise UserError(f"{folder} holds a model of data, not a policy for an environment.")
+    refuse_model_of_data(folder)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agents import check_not_shadowed
-from agents.core.components import Components, Shape
+from agents.core.components import Components, Shape, in_picture_units
 from agents.core.encoders import AUTO, FLAT, OWN, PCA
 from agents.core.loading import load_policy, plays_board_game
 from agents.core.neural import NeuralPolicy
@@ -68,9 +68,12 @@ def copy_encoder(folder: Path, policy: NeuralPolicy) -> None:
     if projection := _projection(folder):
         if shape.encoder != PCA or Shape.of(shape.encoder_kwargs) != Shape.of(_options_of(projection)):
             raise misnamed
-        for module in policy.encoder.modules():
-            if isinstance(module, Components):
-                module.take(projection.mean, projection.axes, projection.variances)
+        for part, stages in zip(policy.observations.parts, policy.encoder.parts, strict=True):
+            if isinstance(components := stages[-1], Components):
+                mean, axes = projection.mean, projection.axes
+                if projection.image:
+                    mean, axes = in_picture_units(part, mean, axes)
+                components.take(mean, axes, projection.variances)
         return
     source = _trained(folder)
     if source.observations.essence() != policy.observations.essence():

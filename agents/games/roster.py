@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from agents.core.catalogue import refuse_model_of_data
 from agents.games.engine import TIMEOUT, Engine, engine_command
 from agents.games.players import Player, RandomPlayer, Searcher
 from agents.games.shipped import shipped_run
@@ -122,7 +123,8 @@ def find_run(spec: str, game: str | Game | None) -> tuple[Path, str] | None:
         return folder, part
     if not name or not Path(name).expanduser().exists():
         raise UserError(f"There is no run folder or player named {spec!r}. A player is {SPECS}.")
-    return Path(name).expanduser(), part
+    refuse_model_of_data(folder := Path(name).expanduser())
+    return folder, part
 
 
 def takes_budget(spec: str, game: str | Game | None) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from agents.core.catalogue import AGENTS, title_of
+from agents.core.catalogue import AGENTS, refuse_model_of_data, title_of
 from agents.study import folder as stored
 from runkit import runs
 from runkit.errors import UserError
@@ -52,6 +52,7 @@ def find(paths: Iterable[str]) -> list[Record]:
         files = [path] if path.is_file() else [*path.rglob(runs.METRICS), *path.rglob(runs.CHECKPOINT)]
         folders = sorted(folder for folder in {file.parent for file in files} if _is_ours(folder))
         if not folders:
+            refuse_model_of_data(path)
             raise UserError(f"There is no run in {path}.")
         found |= {folder.resolve(): folder for folder in folders}
     return [_read(folder) for folder in found.values()]

@@ -18,7 +18,7 @@ from envs.task import Task
 from runkit.errors import UserError
 from supervised.classical.catalogue import MODELS
 from tests.agents.helpers import interrupt_after, small, stored
-from tests.toy_envs import Counter, Echo, OneLegal
+from tests.toy_envs import Counter, Echo, Faulty, OneLegal
 
 PLANE = spaces.Box(-1, 1, (2,))
 
@@ -110,6 +110,23 @@ def test_a_teachers_memory_follows_the_students_episodes():
 def test_forced_moves_are_made_and_teach_nothing():
     agent = taught(partial(OneLegal, 50), lambda obs, mask: [mask.argmax(1)], steps=40)
     assert (agent.summary["eval_mean"], agent.summary["agreement"]) == (5, 1) and not agent.batch["free"].any()
+
+
+def test_rules_say_when_a_mask_overrules_them(tmp_path):
+    agent = taught(partial(OneLegal, 3), lambda obs, mask: [mask.argmax(1)], steps=40, max_depth=1)
+    assert (agent.save(tmp_path) / "rules.txt").read_text().splitlines()[-1].startswith("# Where the action mask")
+
+
+def test_a_run_that_goes_on_and_fails_keeps_no_rules_of_an_earlier_student(tmp_path):
+    settings = {"num_envs": 1, "steps": 50, "max_depth": 1, "out": tmp_path, "checkpoint_every": 50}
+    agent = taught(partial(Faulty, at=125), lambda x: [x[:, 0] > 0], **settings)
+    assert "mask" not in (tmp_path / "rules.txt").read_text()
+    (tmp_path / "action0").mkdir()
+    (notes := tmp_path / "action0" / "notes.txt").touch()
+    with pytest.raises(UserError, match="NaN in observation"):
+        agent.learn(100)
+    assert json.loads((tmp_path / "summary.json").read_text())["policy_steps"] == 100
+    assert not (tmp_path / "rules.txt").exists() and not (tmp_path / "tree.png").exists() and notes.exists()
 
 
 @pytest.mark.parametrize(("algo", "memory"), [("dqn", "none"), ("ppo", "gru")])

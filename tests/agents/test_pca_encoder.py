@@ -11,6 +11,8 @@ from sklearn.preprocessing import StandardScaler
 import agents
 from agents.core.catalogue import agent_class
 from agents.export import export_onnx
+from agents.games.roster import find_run
+from agents.study.records import find
 from generative.pca.reducing import train
 from runkit.errors import UserError
 from tests.agents.helpers import DEEP, python, small
@@ -74,6 +76,25 @@ def test_each_frame_of_an_image_is_projected(pcas, name, obs, as_the_pca_sees_it
     np.testing.assert_allclose(np.abs(features(agent, obs)), np.abs(expected).reshape(len(obs), -1), atol=1e-3)
 
 
+@pytest.mark.parametrize("own_values", [True, False])
+@pytest.mark.parametrize(("low", "high", "dtype"), [(0, 1, np.uint8), (0, 5, np.float32), (-1, 1, np.float32)])
+def test_pixels_with_other_bounds_give_the_pcas_own_components(low, high, dtype, own_values, tmp_path, monkeypatch):
+    monkeypatch.setattr("generative.pca.reducing._draw", lambda *args: None)
+    obs, pictures = np.where(COLOUR > 128, high, low).astype(dtype), np.uint8(255) * (COLOUR > 128)
+    train(obs if own_values else pictures, out=tmp_path, components=3)
+    agent = small(partial(Echo, spaces.Box(low, high, (8, 8, 3), dtype)), encoder=tmp_path, compile=False)
+    np.testing.assert_allclose(np.abs(features(agent, obs)), np.abs(whitened(pictures, pictures)), atol=1e-3)
+
+
+def test_a_constant_column_keeps_its_place(tmp_path, monkeypatch):
+    monkeypatch.setattr("generative.pca.reducing._draw", lambda *args: None)
+    rows = np.where(np.arange(4) == 1, np.float32(0.1), ROWS)
+    train(dict(zip("abcd", rows.T, strict=True)), out=tmp_path, components=3)
+    scaled = StandardScaler().fit_transform(rows[:, [0, 2, 3]].astype(float))
+    found = features(small("CartPole-v1", encoder=tmp_path, compile=False), rows)
+    np.testing.assert_allclose(np.abs(found), np.abs(whitened(scaled, scaled)), atol=1e-3)
+
+
 @pytest.mark.parametrize("algo", DEEP)
 def test_it_is_fine_tuned_unless_frozen(pcas, algo):
     for frozen in (True, False):
@@ -107,6 +128,7 @@ def test_the_pixel_size_is_taken_on(pcas):
     [
         ("rows", "MountainCar-v0", {}, "rows of 4 numbers, and the observation has 2"),
         ("rows", "FrozenLake-v1", {}, "rows of 4 numbers, and the observations are Discrete"),
+        ("rows", seeing(8, 8), {}, "Those are images, so fit a PCA to a folder"),
         ("colour", "CartPole-v1", {}, "8x8x3 images.*Add --pixels"),
         ("colour", seeing(9, 9, 3), {}, "9x9x3.*--pixel-size 8"),
         ("colour", seeing(8, 8, 2), {}, "8x8x2"),
@@ -118,9 +140,10 @@ def test_a_mismatch_is_named(pcas, name, env, settings, message):
         small(env, encoder=pcas / name, **settings)
 
 
-def test_a_pca_is_no_policy(pcas):
+@pytest.mark.parametrize("opening", [agents.load, lambda run: find([run]), lambda run: find_run(run, None)])
+def test_a_pca_is_no_agent_to_load_plot_or_play_against(pcas, opening):
     with pytest.raises(UserError, match="model of data"):
-        agents.load(pcas / "rows")
+        opening(str(pcas / "rows"))
 
 
 def test_a_users_own_generative_package_is_named_only_where_ours_is_needed(tmp_path):
