@@ -9,10 +9,11 @@ from sklearn.utils import assert_all_finite
 
 from runkit import memory
 from runkit.threads import blocks, shared
+from supervised.classical.moments import column_moments
 from supervised.classical.nearest.pairwise import Rows, dense, middle, require_measurable
 
 ADVICE = "Ask for a small number of components, or give partial_fit a batch of rows at a time."
-KRYLOV_STEPS = 8
+KRYLOV_STEPS = 6
 OVERSAMPLING = 10
 
 
@@ -75,13 +76,9 @@ def centred(X: Rows, dtype: type = float) -> tuple[Spread, np.ndarray]:
 
 
 def sparse_spread(X: Rows) -> Spread:
-    (n, d), X = X.shape, X.tocsr()
-    mean = np.bincount(X.indices, X.data, d) / n
-    zeros = n - np.bincount(X.indices, minlength=d)
-    with np.errstate(invalid="ignore", over="ignore"):
-        squares = np.bincount(X.indices, (X.data - mean[X.indices]) ** 2, d) + zeros * mean**2
-    _require_finite(X, squares.sum())
-    return Spread(mean, squares)
+    _require_finite(X, np.vdot(X.data, X.data.astype(float)))
+    moments = column_moments(X)
+    return Spread(moments.mean, moments.variance * X.shape[0])
 
 
 def scatter_matrix(X: Rows) -> tuple[Spread, np.ndarray]:

@@ -49,16 +49,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        return self._start(X, exact=self.svd_solver == "full")
+
+    def _start(self, X: Any, exact: bool) -> Self:
         self._validate_params()
         X = self._rows(X, reset=True)
         count, random = self._most_components(*X.shape), check_random_state(self.random_state)
-        self._keep(X.shape[0], *principal_axes(X, count, self.svd_solver == "full", random))
+        self._keep(X.shape[0], *principal_axes(X, count, exact, random))
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """The rows S V^T have the scatter of all the rows seen so far, and so stand in for them (Ross et al., 2008)."""
         if not hasattr(self, "components_"):
-            return self.fit(X)
+            return self._start(X, exact=True)  # the quicker routes find few spare axes, or none
         self._validate_params()
         batch, rows = centred(self._rows(X))
         old, new = self.n_samples_, len(rows)

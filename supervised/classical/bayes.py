@@ -12,7 +12,8 @@ from runkit.errors import UserError
 from runkit.jit import unlocked
 from runkit.memory import require
 from supervised.classical.linear.common import TakesSparse, products
-from supervised.classical.moments import ColumnMoments, blocks, class_moments, read_only
+from supervised.classical.moments import ColumnMoments, blocks, class_moments
+from supervised.classical.nearest.pairwise import frozen
 from supervised.classical.supervision import NON_NEGATIVE, Matrix, ProbabilisticClassifier
 
 LEAST_ALPHA = 1e-10  # with none at all, a row could rule out every class
@@ -114,7 +115,7 @@ class CategoricalNB(_NaiveBayes):
         require(32 * len(self.classes_) * sizes.sum(), "Counting these categories", "Number each column's from 0.")
         starts = np.append(0, np.cumsum(sizes)).astype(np.intp)
         table = np.zeros((len(self.classes_), starts[-1]))
-        _tally(read_only(X), codes, starts, table)
+        _tally(frozen(X, float), codes, starts, table)
         counts = np.hsplit(table, starts[1:-1])
         for new, old in zip(counts, [] if first else self.category_count_, strict=False):
             new[:, : old.shape[1]] += old
@@ -124,7 +125,7 @@ class CategoricalNB(_NaiveBayes):
         starts = np.cumsum([0, *self._sizes(X)])
         table = np.hstack(self.feature_log_prob_) * np.hstack(self.category_count_).any(axis=0)
         scores = np.zeros((len(X), len(table)))
-        _look_up(read_only(X), starts, np.ascontiguousarray(table.T), scores)
+        _look_up(frozen(X, float), starts, np.ascontiguousarray(table.T), scores)
         return np.ascontiguousarray(scores.T)
 
     def _sizes(self, X: np.ndarray) -> list[int]:

@@ -13,13 +13,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runkit.errors import UserError
 from runkit.memory import require
 from runkit.optimisers import RULES
 from runkit.storage import State
+from supervised.classical.supervision import classes_of, targets_of
 
 USUAL_BATCH = 200
 COPIES_OF_WEIGHTS = 16  # with the gradient, the optimiser's moments, their temporaries and the best so far
@@ -202,12 +202,12 @@ class MLPClassifier(ClassifierMixin, _MLP):
 
     def _encoded(self, y: np.ndarray, classes: Any) -> tuple[np.ndarray, int]:
         """Each row's index in `classes_`, and how many outputs those need."""
-        check_classification_targets(y)
+        present = classes_of(y)
         self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
             raise UserError(f"There is only one class, {self.classes_.tolist()}, and a classifier needs two.")
-        if not (known := np.isin(y, self.classes_)).all():
-            raise UserError(f"y holds {np.unique(y[~known]).tolist()}, which are not among {self.classes_.tolist()}.")
+        if not (known := np.isin(present, self.classes_)).all():
+            raise UserError(f"y holds {present[~known].tolist()}, which are not among {self.classes_.tolist()}.")
         return np.searchsorted(self.classes_, y), 1 if len(self.classes_) == 2 else len(self.classes_)
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -241,7 +241,7 @@ class MLPRegressor(RegressorMixin, _MLP):
         return self
 
     def _standardised(self, y: np.ndarray, fresh: bool) -> tuple[np.ndarray, int]:
-        y = np.asarray(y, float).reshape(len(y), -1)
+        y = targets_of(y).reshape(len(y), -1)
         mean = y[0] + (y - y[0]).mean(0)  # exact for a constant
         scale = np.hypot.reduce(y - mean, 0, initial=0) / math.sqrt(len(y))  # the deviation, with no overflow
         if fresh:

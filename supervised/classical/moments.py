@@ -8,6 +8,7 @@ from scipy import sparse
 
 from runkit.errors import UserError
 from runkit.jit import kernel
+from supervised.classical.nearest.pairwise import frozen
 
 ROUNDING = 1e-14  # a column that varies by less than this share of its mean is constant
 
@@ -50,28 +51,21 @@ def column_moments(X: Any) -> ColumnMoments:
     mean = np.bincount(columns, X.data, width) / count
     zeros = count - np.bincount(columns, minlength=width)
     squares = np.bincount(columns, (X.data - mean[columns]) ** 2, width) + zeros * mean**2
-    return _checked(ColumnMoments(np.full(width, count), mean, squares / count))
+    return checked(ColumnMoments(np.full(width, count), mean, squares / count))
 
 
 def class_moments(X: np.ndarray, codes: np.ndarray, classes: int) -> ColumnMoments:
     """Each part is [class, column]. Where there are no values, all three are 0."""
-    return _checked(ColumnMoments(*_moments(read_only(X), read_only(codes, np.intp), classes)))
-
-
-def read_only(array: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
-    """The one form in which kernels take input, so that each is compiled once."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
+    return checked(ColumnMoments(*_moments(frozen(X, float), frozen(codes, np.intp), classes)))
 
 
 def blocks(X: np.ndarray, at_least: int = 16) -> Iterator[slice]:
     """Runs of rows that are short enough for their temporaries to stay in the processor's cache."""
     step = max(2**15 // X.shape[1], at_least)
-    return (slice(start, start + step) for start in range(0, len(X), step))
+    return (slice(start, start + step) for start in range(0, X.shape[0], step))
 
 
-def _checked(moments: ColumnMoments) -> ColumnMoments:
+def checked(moments: ColumnMoments) -> ColumnMoments:
     if not np.isfinite(moments.variance).all():
         raise UserError("The input contains infinity, or values too large to square (above 1e150).")
     return moments

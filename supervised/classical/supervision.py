@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import get_tags
+from sklearn.utils import assert_all_finite, get_tags
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runkit.errors import UserError
-from runkit.jit import unlocked
 from supervised.classical.labels import as_labels, distinct, positions
-from supervised.classical.moments import read_only
+from supervised.classical.nearest.pairwise import dense, without_repeats
 
 Matrix = Any  # an array, or a sparse one
 
@@ -28,27 +27,13 @@ COUNT = Interval(Integral, 1, None, closed="left")
 N_JOBS = [COUNT, Interval(Integral, None, -1, closed="right"), None]
 
 
-def training_rows(model: BaseEstimator, X: Matrix, y: ArrayLike, first: bool, **checks: Any) -> tuple[Matrix, Any]:
+def training_rows(
+    model: BaseEstimator, X: Matrix, y: ArrayLike, first: bool, widen: bool = True, **checks: Any
+) -> tuple[Matrix, Any]:
     model._validate_params()
     X, y = validate_data(model, X, y, reset=first, **_accepted(model), **checks)
-    X = X.astype(float, copy=False)
-    if sparse.issparse(X):
-        X = sparse.csr_array(X)
-        if _repeats_a_cell(read_only(X.indices, np.int32), read_only(X.indptr, np.intp), np.full(X.shape[1], -1)):
-            X = X.copy()
-            X.sum_duplicates()
-    return X, y
-
-
-@unlocked
-def _repeats_a_cell(columns: np.ndarray, starts: np.ndarray, last_row: np.ndarray) -> bool:
-    """A sparse matrix may hold a cell as several parts, whose squares would be wrong. SciPy sorts to find out."""
-    for i in range(len(starts) - 1):
-        for column in columns[starts[i] : starts[i + 1]]:
-            if last_row[column] == i:
-                return True
-            last_row[column] = i
-    return False
+    X = X.astype(float, copy=False) if widen else X
+    return without_repeats(sparse.csr_array(X)) if sparse.issparse(X) else X, y
 
 
 def new_rows(model: BaseEstimator, X: Matrix) -> Matrix:
@@ -81,7 +66,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _examples(self, X: Matrix, y: ArrayLike) -> tuple[Matrix, np.ndarray]:
         """For `fit`: the rows, and each one's place in `classes_`, which is set."""
         X, labels = training_rows(self, X, y, first=True)
-        self.classes_ = _classes(labels)
+        self.classes_ = classes_of(labels)
         return X, positions(labels, self.classes_)
 
     def _more_examples(self, X: Matrix, y: ArrayLike, classes: ArrayLike | None) -> tuple[Matrix, np.ndarray, bool]:
@@ -90,7 +75,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if first and classes is None:
             raise UserError("classes must be passed on the first call to partial_fit.")
         X, labels = training_rows(self, X, y, first)
-        known = self.classes_ if classes is None else _classes(as_labels(classes))
+        known = self.classes_ if classes is None else classes_of(as_labels(classes))
         if not first and not np.array_equal(known, self.classes_):
             raise UserError(f"classes={known} is not the same as on the last call to partial_fit: {self.classes_}.")
         codes = positions(labels, known)
@@ -117,7 +102,14 @@ class ProbabilisticClassifier(Classifier):
         return scores - scores.max(axis=0)
 
 
-def _classes(labels: np.ndarray) -> np.ndarray:
+def targets_of(y: Matrix) -> np.ndarray:
+    """As floats. scikit-learn's validation lets None through, which only then becomes NaN."""
+    targets = np.asarray(dense(y), float)
+    assert_all_finite(targets, input_name="y")
+    return targets
+
+
+def classes_of(labels: np.ndarray) -> np.ndarray:
     classes = distinct(labels)
     if classes.dtype.kind not in "biuU" and not isinstance(classes[0], str):
         check_classification_targets(labels)

@@ -109,3 +109,9 @@ def test_mistakes():
         PCA(2).fit(WINE).inverse_transform(WINE)
     with pytest.raises(ValueError, match="small number of components"):
         PCA().fit(sparse.eye_array(10**6, format="csr"))
+
+
+def test_a_sparse_first_batch_keeps_its_spare_axes():
+    rows = sparse.random_array((600, 110), density=0.1, rng=0, format="csr")
+    model = PCA(50).partial_fit(rows[:300]).partial_fit(rows[300:])
+    np.testing.assert_allclose(model.explained_variance_, PCA(50).fit(rows.toarray()).explained_variance_)

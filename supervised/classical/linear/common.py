@@ -7,10 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from runkit.errors import UserError
 from supervised.classical.moments import ColumnMoments, column_moments
 from supervised.classical.supervision import Classifier, Matrix, new_rows
 
 FAR = 100  # standard deviations between a column's mean and zero
+MOST_SUMMED = 1000  # columns whose sums `fit` keeps: they grow with the square, and go into every saved model
 
 
 def products(weights: np.ndarray, X: Matrix) -> np.ndarray:
@@ -34,6 +36,16 @@ def brought_near(X: Matrix, moments: ColumnMoments | None = None) -> tuple[Matri
     moments = moments or column_moments(X)
     origin = moments.mean * (np.abs(moments.mean) > FAR * np.sqrt(moments.variance))
     return (X - origin if origin.any() else X), origin
+
+
+def kept_sums(sums: Any) -> Any:
+    """For `partial_fit` to add to. Starting again from nothing would forget the earlier rows in silence."""
+    if sums is None:
+        raise UserError(
+            f"partial_fit can follow fit only on dense rows that outnumber their columns, of {MOST_SUMMED:,} at most. "
+            "Give the first batch to partial_fit too, on a new model."
+        )
+    return sums
 
 
 class Centred:

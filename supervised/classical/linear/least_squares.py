@@ -4,27 +4,96 @@ Targets are centred and lie in rows, and so do the weights that come back. Rank 
 so a small column is never mistaken for rounding error in a large one.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from runkit.memory import require
 from supervised.classical.linear.common import Centred
-from supervised.classical.moments import ColumnMoments, blocks
+from supervised.classical.moments import ColumnMoments, blocks, checked, column_moments
+from supervised.classical.nearest.pairwise import dense, middle
+from supervised.classical.supervision import Matrix
 
 WELL_CONDITIONED = 1e-7  # the least share of its variance that a column must add for X'X to keep enough digits
 NEGLIGIBLE = 1e-11  # a singular value, where each column has length 1
+NEGLIGIBLE_SQUARE = 1e-13  # an eigenvalue of X'X, as a share of the largest
 
 
-def solved(X: np.ndarray, moments: ColumnMoments, targets: np.ndarray, alpha: float) -> np.ndarray:
-    require(4 * X.nbytes, "The closed form", "GradientDescentRegressor needs less.")
+class Sums(NamedTuple):
+    """All that least squares needs to know of some rows."""
+
+    rows: int
+    means: np.ndarray  # of the columns, and then of the targets
+    scatter: np.ndarray  # X'X above y'X, both centred
+
+    @classmethod
+    def of(cls, X: Matrix, targets: np.ndarray) -> "Sums":
+        """In one pass with no copy of X. Measured from a point near the mean, the sums keep their digits."""
+        count, width = X.shape
+        require(48 * width**2, "The closed form", "GradientDescentRegressor needs less.")
+        origin, level = middle(dense(X[:: count // 32 + 1])), targets.mean(axis=1)
+        factors = np.vstack([targets - level[:, None], np.ones(count)])
+        gram, pull = np.zeros((width, width)), np.zeros((len(factors), width))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows in blocks(X, at_least=4 * width):
+                gaps = dense(X[rows]).astype(float)
+                gaps -= origin
+                gram += gaps.T @ gaps
+                pull += factors[:, rows] @ gaps
+            rest = np.append(pull[-1], factors[:-1].sum(axis=1)) / count
+            scatter = np.vstack([gram, pull[:-1]]) - count * np.outer(rest, rest[:width])
+        return cls(count, np.append(origin, level) + rest, scatter)
+
+    def merged(self, other: "Sums") -> "Sums":
+        """Those of both sets of rows, which adds the scatter between their means."""
+        count, step = self.rows + other.rows, other.means - self.means
+        between = np.outer(step, step[: self.scatter.shape[1]]) * (self.rows * other.rows / count)
+        return Sums(count, self.means + step * (other.rows / count), self.scatter + other.scatter + between)
+
+    @property
+    def moments(self) -> ColumnMoments:
+        squares = np.abs(self.scatter.diagonal())
+        return checked(ColumnMoments(np.full(len(squares), self.rows), self.means[: len(squares)], squares / self.rows))
+
+    def among(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """X'X and y'X for the flagged columns, as copies."""
+        gram, pull = np.vsplit(self.scatter.compress(columns, axis=1), [len(columns)])
+        return gram[columns], pull
+
+
+def solved(X: np.ndarray, sums: Sums | None, targets: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and the columns' means. Only rows that outnumber the columns come with their `sums`."""
+    require(32 * X.size, "The closed form", "GradientDescentRegressor needs less.")
+    moments = column_moments(X) if sums is None else sums.moments
     weights, varies = np.zeros((len(targets), X.shape[1])), moments.varies
     if varies.any():
         X, mean, scale = X if varies.all() else X[:, varies], moments.mean[varies], moments.scale[varies]
         try:
-            weights[:, varies] = _by_normal_equations(X, mean, targets, alpha)
+            if sums is None:
+                weights[:, varies] = _by_dual_equations(X - mean, targets, alpha)
+            else:
+                weights[:, varies] = _by_normal_equations(X, mean, *sums.among(varies), alpha)
         except linalg.LinAlgError:
             weights[:, varies] = _by_pseudo_inverse(X - mean, scale, targets, alpha)
+    return weights, moments.mean
+
+
+def solved_from_sums(sums: Sums, alpha: float) -> np.ndarray:
+    """With the rows gone. Any R with R'R = X'X stands in for them, but has only half their digits."""
+    varies = sums.moments.varies
+    weights = np.zeros((len(sums.means) - len(varies), len(varies)))
+    if varies.any():
+        found, null = _by_cholesky(*sums.among(varies), alpha)
+        if null.size:
+            gram, pull = sums.among(varies)
+            scale = np.sqrt(gram.diagonal())
+            squares, axes = np.linalg.eigh(gram / np.outer(scale, scale))
+            real = squares > NEGLIGIBLE_SQUARE * squares[-1]
+            lengths, axes = np.sqrt(squares[real]), axes[:, real]
+            found = _by_pseudo_inverse((axes * lengths).T * scale, scale, pull / scale @ axes / lengths, alpha)
+        weights[:, varies] = found
     return weights
 
 
@@ -45,17 +114,21 @@ def iterated(X: Centred, targets: np.ndarray, alpha: float, tol: float) -> tuple
     return unit * np.array([run[0] for run in runs]), all(run[2] < limit for run in runs)
 
 
-def _by_normal_equations(X: np.ndarray, mean: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
-    """w = (X'X + alpha I)^-1 X'y, or with more columns than rows, the equal X'(XX' + alpha I)^-1 y."""
-    if len(X) <= X.shape[1]:
-        X = X - mean
-        gram = X @ X.T
-        # Centring made it singular along (1, ..., 1). The constant fills that direction, of which y has none.
-        dual, null = _by_cholesky(gram + gram.trace() / len(X) ** 2, targets, alpha)
-        if null.size:
-            raise linalg.LinAlgError
-        return dual @ X
-    weights, null = _by_cholesky(*_scatter(X, mean, targets), alpha)
+def _by_dual_equations(X: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
+    """w = X'(XX' + alpha I)^-1 y, which is the smaller system if the columns outnumber the rows."""
+    gram = X @ X.T
+    # Centring made it singular along (1, ..., 1). The constant fills that direction, of which y has none.
+    dual, null = _by_cholesky(gram + gram.trace() / len(X) ** 2, targets, alpha)
+    if null.size:
+        raise linalg.LinAlgError
+    return dual @ X
+
+
+def _by_normal_equations(
+    X: np.ndarray, mean: np.ndarray, gram: np.ndarray, pull: np.ndarray, alpha: float
+) -> np.ndarray:
+    """w = (X'X + alpha I)^-1 X'y."""
+    weights, null = _by_cholesky(gram, pull, alpha)
     if not null.size:
         return weights
     # If the columns left out are exact sums of others, as one-hot columns are, moving along `null` changes no fit.
@@ -63,17 +136,6 @@ def _by_normal_equations(X: np.ndarray, mean: np.ndarray, targets: np.ndarray, a
         raise linalg.LinAlgError
     null /= np.abs(null).max(axis=0)
     return weights - (null @ np.linalg.lstsq(null, weights.T)[0]).T
-
-
-def _scatter(X: np.ndarray, mean: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """X'X and y'X, for centred X."""
-    width = X.shape[1]
-    gram, pull = np.zeros((width, width)), np.zeros((len(targets), width))
-    for rows in blocks(X, at_least=4 * width):
-        centred = X[rows] - mean
-        gram += centred.T @ centred
-        pull += targets[:, rows] @ centred
-    return gram, pull
 
 
 def _by_cholesky(gram: np.ndarray, right: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,8 @@ from runkit.errors import UserError
 from runkit.optimisers import RULES, Moments, Optimiser
 from runkit.schedules import Schedule, scheduled
 from supervised.classical.linear import least_squares
-from supervised.classical.linear.common import Centred, TakesSparse, predictions
+from supervised.classical.linear.common import MOST_SUMMED, Centred, TakesSparse, kept_sums, predictions
+from supervised.classical.linear.least_squares import Sums
 from supervised.classical.moments import ColumnMoments, column_moments
 from supervised.classical.supervision import (
     COUNT,
@@ -22,6 +23,7 @@ from supervised.classical.supervision import (
     POSITIVE,
     Matrix,
     new_rows,
+    targets_of,
     training_rows,
     warn_unconverged,
 )
@@ -36,24 +38,46 @@ class _LinearRegressor(TakesSparse, RegressorMixin, BaseEstimator):
 
 
 class _ClosedForm(MultiOutputMixin, _LinearRegressor):
-    tol: float
+    """The best line passes through the means, which leaves only w to find."""
 
-    def _solve(self, X: Matrix, y: ArrayLike, alpha: float) -> Self:
-        """The best line passes through the means, which leaves only w to find."""
-        X, given = training_rows(self, X, y, first=True, multi_output=True, y_numeric=True)
-        targets = np.asarray(given, float).reshape(len(given), -1).T
-        level = targets.mean(axis=1)
-        targets = targets - level[:, None]
+    tol: float
+    sums_: tuple[Any, ...] | None  # the parts of `Sums`, for `partial_fit` to add to
+
+    def fit(self, X: Matrix, y: ArrayLike) -> Self:
+        X, targets, flat = self._examples(X, y, first=True)
+        level, alpha = targets.mean(axis=1), getattr(self, "alpha", 0.0)
+        sums = None if sparse.issparse(X) or len(X) <= X.shape[1] else Sums.of(X, targets)
         if sparse.issparse(X):
-            moments = (centred := Centred(X)).moments
-            weights, converged = least_squares.iterated(centred, targets, alpha, self.tol)
+            mean = (centred := Centred(X)).moments.mean
+            weights, converged = least_squares.iterated(centred, targets - level[:, None], alpha, self.tol)
             if not converged:
                 warn_unconverged(self, "Scale the columns, use Ridge with a larger alpha, or pass a dense array.")
         else:
-            moments = column_moments(X)
-            weights = least_squares.solved(X, moments, targets, alpha)
-        intercepts = level - weights @ moments.mean
-        self.coef_, self.intercept_ = (weights, intercepts) if given.ndim == 2 else (weights[0], float(intercepts[0]))
+            weights, mean = least_squares.solved(X, sums, targets - level[:, None], alpha)
+        self.sums_ = tuple(sums) if sums and X.shape[1] <= MOST_SUMMED else None
+        return self._keep(weights, level - weights @ mean, flat)
+
+    def partial_fit(self, X: Matrix, y: ArrayLike) -> Self:
+        """The fit to all the rows so far, from their running sums."""
+        first = not hasattr(self, "coef_")
+        X, targets, flat = self._examples(X, y, first)
+        if not first and len(targets) != np.size(self.intercept_):
+            raise UserError(f"y has {len(targets)} columns, and had {np.size(self.intercept_)} before.")
+        sums = Sums.of(X, targets)
+        if not first:
+            sums = Sums(*kept_sums(self.sums_)).merged(sums)
+        weights = least_squares.solved_from_sums(sums, getattr(self, "alpha", 0.0))
+        mean, level = np.split(sums.means, [X.shape[1]])
+        self.sums_ = tuple(sums)
+        return self._keep(weights, level - weights @ mean, flat)
+
+    def _examples(self, X: Matrix, y: ArrayLike, first: bool) -> tuple[Matrix, np.ndarray, bool]:
+        """The rows, a row for each target, and whether y was a plain list."""
+        X, given = training_rows(self, X, y, first, widen=sparse.issparse(X), multi_output=True, y_numeric=True)
+        return X, targets_of(given).reshape(X.shape[0], -1).T, given.ndim == 1
+
+    def _keep(self, weights: np.ndarray, intercepts: np.ndarray, flat: bool) -> Self:
+        self.coef_, self.intercept_ = (weights[0], float(intercepts[0])) if flat else (weights, intercepts)
         return self
 
 
@@ -68,9 +92,6 @@ class LinearRegression(_ClosedForm):
     def __init__(self, *, tol: float = 1e-6) -> None:
         self.tol = tol
 
-    def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        return self._solve(X, y, 0.0)
-
 
 class Ridge(_ClosedForm):
     """w = (X'X + alpha I)^-1 X'y: the MAP estimate under noise of variance s^2 and the prior w ~ N(0, s^2 / alpha)."""
@@ -80,9 +101,6 @@ class Ridge(_ClosedForm):
     def __init__(self, alpha: float = 1.0, *, tol: float = 1e-6) -> None:
         self.alpha = alpha
         self.tol = tol
-
-    def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        return self._solve(X, y, self.alpha)
 
 
 Slope = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from (w, b) to the loss and its gradient
@@ -192,7 +210,7 @@ class GradientDescentRegressor(_LinearRegressor):
 
     def _standardised(self, X: Matrix, y: ArrayLike, first: bool) -> tuple[Matrix, np.ndarray]:
         X, given = training_rows(self, X, y, first, y_numeric=True)
-        target = np.asarray(given, float)
+        target = targets_of(given)
         if first:
             moments = column_moments(target[:, None])
             self.target_mean_ = float(moments.mean[0])

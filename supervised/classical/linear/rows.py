@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from runkit.jit import inlined
-from supervised.classical.moments import read_only
+from supervised.classical.nearest.pairwise import frozen
 from supervised.classical.supervision import Matrix
 
 
@@ -18,9 +18,9 @@ class Rows(NamedTuple):
 
 def as_rows(X: Matrix) -> Rows:
     if sparse.issparse(X):
-        return Rows(read_only(X.data), read_only(X.indices, np.uint32), read_only(X.indptr, np.intp))
+        return Rows(frozen(X.data, float), frozen(X.indices, np.uint32), frozen(X.indptr, np.intp))
     starts = np.arange(len(X) + 1) * X.shape[1]
-    return Rows(read_only(X).ravel(), read_only(np.empty(0), np.uint32), read_only(starts, np.intp))
+    return Rows(frozen(X, float).ravel(), frozen(np.empty(0), np.uint32), frozen(starts, np.intp))
 
 
 @inlined

@@ -59,8 +59,9 @@ class LinearSVC(OnlineClassifier):
         C, tol, dual, order = float(self.C), float(self.tol), np.zeros(len(signs)), np.arange(len(signs))
         # Coordinate descent may spend a part of what the other method would, so that neither choice costs much.
         budget = interior_point.cost_in_visits(X) / 4
+        leeway = tol / max(C, 1)  # in a row's margin, which costs C times as much in the loss
         passes, converged = _ascend(
-            rows, signs, squares, C, tol, int(self.max_iter), budget, seed, order, dual, weights
+            rows, signs, squares, C, leeway, int(self.max_iter), budget, seed, order, dual, weights
         )
         if converged:
             return passes, True

@@ -9,14 +9,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runkit.errors import UserError
 from runkit.threads import blocks
+from supervised.classical.labels import positions
 from supervised.classical.nearest.distances import Scan, Tree, searcher, suits_a_tree
 from supervised.classical.nearest.pairwise import METRICS, Metric, Rows, dense
-from supervised.classical.supervision import N_JOBS
+from supervised.classical.supervision import N_JOBS, classes_of, targets_of
 
 ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
@@ -133,17 +134,15 @@ class KNeighborsClassifier(ClassifierMixin, Neighbours):
     def fit(self, X: Any, y: Any) -> Self:
         self._validate_params()
         X, y = validate_data(self, X, y, **ROWS)
-        check_classification_targets(y)
-        self.classes_, targets = np.unique(y, return_inverse=True)
-        return self._remember(X, targets, append=False)
+        self.classes_ = classes_of(y)
+        return self._remember(X, positions(y, self.classes_), append=False)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows. A class may first appear in any batch, so `classes` is needed only to name it sooner."""
         self._validate_params()
         append = hasattr(self, "rows_")
         X, y = validate_data(self, X, y, reset=not append, copy=not append, **ROWS)
-        check_classification_targets(y)
-        known = unique_labels(y, self.classes_ if append else y, y if classes is None else classes)
+        known = unique_labels(classes_of(y), self.classes_ if append else y, y if classes is None else classes)
         if append and len(known) > len(self.classes_):
             self.targets_ = known.searchsorted(self.classes_)[self.targets_]
         self.classes_ = known
@@ -179,7 +178,7 @@ class KNeighborsRegressor(RegressorMixin, Neighbours):
     def _learn(self, X: Any, y: Any, append: bool, copy: bool) -> Self:
         self._validate_params()
         X, y = validate_data(self, X, y, reset=not append, copy=copy, multi_output=True, y_numeric=True, **ROWS)
-        return self._remember(X, np.array(dense(y), float, copy=copy or None), append)
+        return self._remember(X, np.array(targets_of(y), copy=copy or None), append)
 
     def predict(self, X: Any) -> np.ndarray:
         return np.concatenate([np.einsum("ik...,ik->i...", *votes) for votes in self._votes(X)])

@@ -1,7 +1,9 @@
 """What trees and forests share as estimators: checking their input, keeping their nodes, and predicting."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,16 +11,17 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from runkit.errors import UserError
+from supervised.classical.labels import positions
+from supervised.classical.supervision import COUNT, classes_of
+from supervised.classical.trees.frames import categories_of, coded
 from supervised.classical.trees.growing import Tree
 from supervised.classical.trees.nodes import LEAF, Nodes, checked, predict_into
 from supervised.classical.trees.ranks import Ranks, ranked
 from supervised.classical.trees.splitting import CART, Method
 
-COUNT = Interval(Integral, 1, None, closed="left")
 FRACTION = Interval(RealNotInt, 0, 1, closed="right")
 TREE_CONSTRAINTS: dict[str, list[Any]] = {
     "max_depth": [COUNT, None],
@@ -49,11 +52,15 @@ class Training(NamedTuple):
 
 class TreeModel(BaseEstimator):
     _algorithm: ClassVar[int] = CART
+    categories_: Mapping[int, np.ndarray] = MappingProxyType({})  # only a frame's text and categories give it any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "nodes_")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_checked"}
@@ -81,10 +88,12 @@ class TreeModel(BaseEstimator):
         self._validate_params()
         for name in [name for name in vars(self) if name.endswith("_") or name == "_checked"]:
             delattr(self, name)  # a failed fit must not leave old nodes beside new columns and classes
+        if categories := categories_of(X):
+            self.categories_, X = categories, coded(X, categories)
         X, y = validate_data(self, X, y, accept_sparse=("csr", "csc"), dtype=FLOATS, ensure_all_finite="allow-nan")
         if classifies := isinstance(self, ClassifierMixin):
-            check_classification_targets(y)
-            self.classes_, y = np.unique(y, return_inverse=True)
+            self.classes_ = classes_of(y)
+            y = positions(y, self.classes_)
         y = np.array(y, np.float64)
         if not np.abs(y).max() < 1e140:
             raise UserError("y must hold finite numbers below 1e140, so that they can be squared.")
@@ -102,11 +111,12 @@ class TreeModel(BaseEstimator):
             max_features=_n_drawn(getattr(self, "max_features", None), X.shape[1]),
             categorical=_categorical_flags(self.categorical, X),
         )
+        method.categorical[list(self.categories_)] = True
         return Training(ranked(X if len(kept) == len(y) else X[kept]), y[kept], weights[kept], method, kept, X, y)
 
     def _values(self, X: Any) -> np.ndarray:
         """The mean over the trees of the leaves' values: a row for each of X, and a column for each class."""
-        nodes = self.nodes
+        nodes, X = self.nodes, coded(X, self.categories_)
         if not self._is_plain(X):
             X = validate_data(self, X, accept_sparse="csr", reset=False, dtype=FLOATS, ensure_all_finite=False)
         out = np.zeros((X.shape[0], self._n_outputs))

@@ -16,12 +16,11 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 from runkit import memory
 from runkit.errors import UserError
 from runkit.threads import in_order, thread_count
-from supervised.classical.supervision import N_JOBS
+from supervised.classical.supervision import COUNT, N_JOBS
 from supervised.classical.trees import pruning
 from supervised.classical.trees.common import (
     CART_CONSTRAINTS,
     CLASS_CRITERIA,
-    COUNT,
     REGRESSION_CRITERIA,
     Classifies,
     Regresses,

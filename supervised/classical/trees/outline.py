@@ -42,7 +42,8 @@ class Outline:
         if not isinstance(tree, SingleTree):
             raise UserError(f"Only a single decision tree can be shown as rules, not a {type(tree).__name__}.")
         self.nodes = nodes = tree.nodes
-        self.has_gaps, self.categories = tree.has_gaps_, categories or {}
+        self.has_gaps = tree.has_gaps_
+        self.categories: dict[int, Any] = {**tree.categories_, **(categories or {})}
         self.names = _names(feature_names, tree.n_features_in_, "feature_names", "columns")
         classes = getattr(tree, "classes_", ())
         given = classes if class_names is None or not len(classes) else class_names

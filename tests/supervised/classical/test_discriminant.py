@@ -88,3 +88,29 @@ def test_limits():
         QDA().fit(np.zeros((4, 10_001)), [0, 0, 1, 1])
     with pytest.raises(UserError, match="at most 1"):
         LDA(n_components=2).fit(np.eye(4), [0, 0, 1, 1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize("size", [1, 40])
+@pytest.mark.parametrize(
+    "make",
+    [LDA, lambda: LDA(shrinkage=0.2), QDA],
+)
+def test_batches_sorted_by_class_give_the_same_model_as_one_fit(make, size, count, tmp_path):
+    labels = np.repeat(np.arange(count), 50)
+    rows = np.random.default_rng(0).normal(size=(len(labels), 4)) + labels[:, None] + [1e6, 0, 0, 0]
+    model = make().partial_fit(rows[:size], labels[:size], classes=range(count))
+    np.testing.assert_array_equal(model.predict_proba(rows)[:, 0], 1)
+    model = reopened(model, tmp_path)
+    for start in range(size, len(rows), size):
+        model.partial_fit(rows[start : start + size], labels[start : start + size])
+    expected = make().fit(rows, labels).predict_proba(rows)
+    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-6)
+    continued = make().fit(rows[::2], labels[::2]).partial_fit(rows[1::2], labels[1::2])
+    np.testing.assert_allclose(continued.predict_proba(rows), expected, atol=1e-6)
+
+
+def test_partial_fit_never_forgets_a_wide_fit_in_silence():
+    with pytest.raises(UserError, match="first batch"):
+        LDA().fit(np.eye(4, 9), [0, 0, 1, 1]).partial_fit(np.eye(4, 9), [0, 0, 1, 1])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import linear_model, svm
@@ -154,6 +154,7 @@ def test_the_svm_by_hand():
 
 
 @given(seeds, st.sampled_from([0.01, 1, 30]), st.sampled_from([2, 10, 80]))
+@example(1, 30, 80)
 @pytest.mark.filterwarnings("ignore:Liblinear", "error:LinearSVC")
 def test_both_svm_solvers_reach_liblinears_loss(seed, C, width):
     X, y = make_classification(60, width, n_redundant=0, flip_y=0.2, random_state=seed)

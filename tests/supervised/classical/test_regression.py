@@ -150,3 +150,37 @@ def test_the_default_width_fits_a_sine_at_any_scale(seed, scale):
     x = np.linspace(0, 10, 200)[:, None]
     model = make_pipeline(RadialBasis(30, random_state=seed), Ridge(1e-6)).fit(x * scale, np.sin(x[:, 0]))
     assert model.score(x * scale, np.sin(x[:, 0])) > 0.98
+
+
+@given(seeds, st.integers(1, 40), st.integers(1, 8), st.integers(1, 8), st.integers(1, 9), st.sampled_from([0, 0.5]))
+def test_batches_give_the_closed_form_of_all_the_rows(seed, count, width, rank, size, alpha):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(count, rank)) @ rng.normal(size=(rank, width)) * rng.uniform(0.1, 10, width) + 3
+    y, model = rng.normal(size=(count, 2)), Ridge(alpha)
+    for start in range(0, count, size):
+        model.partial_fit(rows[start : start + size], y[start : start + size])
+    np.testing.assert_allclose(model.predict(rows), Ridge(alpha).fit(rows, y).predict(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_partial_fit_continues_a_saved_fit_on_sorted_one_hot_and_distant_columns(form, tmp_path):
+    rows = np.hstack([RAW + np.eye(10)[0] * 1e9, np.eye(3)[np.arange(len(Y)) * 3 // len(Y)]])
+    model = reopened(LinearRegression().fit(rows[:100], Y[:100]), tmp_path).partial_fit(form(rows[100:]), Y[100:])
+    expected = oracle.LinearRegression().fit(np.hstack([RAW, rows[:, 10:]]), Y)
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    assert model.predict(rows[:1]) == pytest.approx(expected.predict([[*RAW[0], 1, 0, 0]]))
+
+
+def test_partial_fit_never_forgets_a_fit_in_silence():
+    with pytest.raises(UserError, match="first batch"):
+        Ridge().fit(sparse.csr_array(X), Y).partial_fit(X, Y)
+    with pytest.raises(UserError, match="2 columns"):
+        Ridge().fit(X, Y).partial_fit(X, X[:, :2])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, bool])
+@pytest.mark.parametrize("count", [6, 100])
+def test_narrow_types_are_solved_in_double_precision(dtype, count):
+    rows = np.asfortranarray(np.abs(X[:count] * 2).round().astype(dtype))
+    expected = oracle.Ridge().fit(rows.astype(float), Y[:count]).coef_
+    np.testing.assert_allclose(Ridge().fit(rows, Y[:count]).coef_, expected, atol=1e-9)
