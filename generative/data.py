@@ -9,16 +9,17 @@ import pyarrow as pa
 from numpy import ndarray
 
 from generative.config import UnlabelledConfig
-from generative.fitted import Fitted
+from generative.fitted import Fitted, as_pixels
 from runkit import memory
 from runkit.errors import UserError, first_few
 from supervised.images import images_in, read_images
-from supervised.tables.columns import Column, column_as, typed_columns
+from supervised.tables.columns import Column, column_as, guessed, typed_columns
 from supervised.tables.encoding import Encoder, Style
 from supervised.tables.overview import show_table
 from supervised.tables.table import BUILT_IN, Table, read_table
 from supervised.tables.values import LARGEST, Values
 
+FEW_CLASSES = 50  # with more values than this, a --target of numbers holds amounts
 STYLE = Style("scaled", one_hot=True, words="tf-idf", dense=True)
 
 
@@ -28,7 +29,7 @@ class Data:
     table: Table  # what the results are written beside: the user's own rows, or the files' names
     columns: list[Column]  # none for images
     fitted: Fitted  # which lacks only its estimator
-    known: Column | None = None  # classes to compare with
+    known: Column | None = None  # classes or amounts to compare with
 
 
 def read_data(data: Any, config: UnlabelledConfig) -> Data:
@@ -48,6 +49,8 @@ def read_data(data: Any, config: UnlabelledConfig) -> Data:
 def _from_table(table: Table, config: UnlabelledConfig) -> Data:
     target = config.target or ("target" if config.data in BUILT_IN else None)
     known = column_as(Values(table), table.name_of(target), "category") if target else None
+    if known and len(known.labels) > FEW_CLASSES and (amounts := guessed(Values(table), known.name)).kind == "number":
+        known = amounts
     columns = typed_columns(table, config, apart=[known.name] if known else [])
     show_table(table, columns)
     return replace(_encoded([column for column in columns if not column.left_out], table, config), known=known)
@@ -75,8 +78,7 @@ def _from_images(images: ndarray, table: Table, config: UnlabelledConfig) -> Dat
     count, height, width, channels = images.shape
     print(f"{table.source}: {count:,} images, as {width} x {height} {'grey' if channels == 1 else 'colour'} pixels\n")
     memory.require(3 * 8 * images.size, f"{count:,} images of {width} x {height}", "Give a smaller --size, or --grey.")
-    pixels = images.reshape(count, -1) / (255 if images.max() > 1 or images.dtype == np.uint8 else 1)
-    return Data(pixels, table, [], Fitted(None, image=(height, width, channels)))
+    return Data(as_pixels(images), table, [], Fitted(None, image=(height, width, channels)))
 
 
 def _load_array(path: Path) -> ndarray:

@@ -1,5 +1,6 @@
 """A clustering or a PCA as a run keeps it: the estimator, and how the user's data became its matrix."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,12 @@ from numpy import ndarray
 from generative import cluster, pca
 from runkit import runs
 from runkit.errors import UserError
-from runkit.settings import build
 from runkit.storage import read_state, write_state
 from supervised import classical
+from supervised.classical.model import new_columns
 from supervised.classical.stored import opening, packed, unpacked
-from supervised.tables.columns import columns_like
-from supervised.tables.config import Reading
+from supervised.tables.columns import Column
 from supervised.tables.encoding import Encoder
-from supervised.tables.table import read_table
 
 COMMANDS = ("cluster", "pca")
 
@@ -29,11 +28,18 @@ class Fitted:
     reading: dict[str, Any] = field(default_factory=dict)
 
     def features(self, data: Any, **reading: Any) -> ndarray:
-        """The estimator's matrix for a new table: a file, a data frame or a dict of columns."""
-        if self.encoder is None:
-            raise UserError("This model is of pixels, not of a table. Give them to its `estimator`, from 0 to 1.")
-        table = read_table(data, build(Reading, self.reading | reading))
-        return self.encoder.transform(columns_like(table, self.encoder.kinds))
+        """The estimator's matrix for new data: a file, a data frame or a dict of columns; or an array, as before."""
+        if self.encoder and not isinstance(data, ndarray):
+            return self.encoder.transform(new_columns(self.encoder, data, self.reading | reading))
+        width = len(self.encoder.kinds) if self.encoder else math.prod(self.image or [self.estimator.n_features_in_])
+        numeric = not self.encoder or set(self.encoder.kinds.values()) == {"number"}
+        if not isinstance(data, ndarray) or not numeric or not data.ndim or math.prod(data.shape[1:]) != width:
+            wanted = f"an array with {width:,} numbers for each example" if numeric else "a table with named columns"
+            raise UserError(f"This model takes {wanted}.")
+        if not self.encoder:
+            return as_pixels(data)
+        columns = zip(self.encoder.kinds, data.reshape(len(data), -1).T.astype(float), strict=True)
+        return self.encoder.transform([Column(name, "number", values) for name, values in columns])
 
     def predict(self, data: Any, **reading: Any) -> ndarray:
         """Each new row's cluster."""
@@ -48,6 +54,11 @@ class Fitted:
     def save(self, folder: Path) -> None:
         rest = {name: packed(part) for name, part in vars(self).items() if name != "encoder"}
         write_state(folder / runs.MODEL, rest | {"encoder": self.encoder and self.encoder.state_dict()})
+
+
+def as_pixels(images: ndarray) -> ndarray:
+    """A row for each image, from 0 to 1."""
+    return images.reshape(len(images), -1) / (255 if images.dtype == "uint8" or images.max() > 1 else 1)
 
 
 def load_fitted(folder: Path) -> Fitted:

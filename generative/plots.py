@@ -36,6 +36,11 @@ def draw_groups(path: Path, points: ndarray, names: Sequence[str], groupings: li
             if groups is None:
                 axes.scatter(*points[rows].T, s=10, c=BLUE, alpha=0.6)
                 continue
+            if groups.kind == "number":
+                figure.colorbar(
+                    axes.scatter(*points[rows].T, s=12, c=groups.values[rows]), label=brief(groups.name, 50)
+                )
+                continue
             apart, within = rows[groups.gaps[rows]], rows[~groups.gaps[rows]]
             axes.scatter(*points[apart].T, s=14, c=GREY, marker="x", linewidths=0.7)
             scatter_classes(axes, points[within], groups.values[within], groups.labels)

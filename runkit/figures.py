@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY = "#1f6fb4", "#e07b1a", "#8a8f98"
+OTHER_SCRIPTS = {"Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"}
 
 
 def style(axes: "Axes", xlabel: str, ylabel: str) -> None:
@@ -30,13 +31,22 @@ def save(figure: "Figure", path: Path) -> None:
 
 
 @contextmanager
+def any_words() -> Iterator[None]:
+    """For drawing a user's words: a $ is only a $, and other scripts take any font that the machine has for them."""
+    from matplotlib import font_manager, rc_context
+
+    fonts = sorted({font.name for font in font_manager.fontManager.ttflist} & OTHER_SCRIPTS)
+    with rc_context({"text.parse_math": False, "font.family": ["DejaVu Sans", *fonts]}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+@contextmanager
 def picture(path: Path, inches: tuple[float, float], title: str = "") -> Iterator["Figure"]:
-    """A figure that is saved at the end of the block. Its words may be a user's, so a $ is only a $."""
-    from matplotlib import rc_context
+    """A figure that is saved at the end of the block."""
     from matplotlib.figure import Figure
 
-    with rc_context({"text.parse_math": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with any_words():
         figure = Figure(figsize=inches, dpi=110, layout="constrained")
         if title:
             figure.suptitle(title)

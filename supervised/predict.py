@@ -9,6 +9,7 @@ import tyro
 
 from runkit import cli
 from runkit.errors import UserError
+from runkit.settings import build
 from supervised.tables.config import Reading
 
 
@@ -30,15 +31,16 @@ def predict(config: Config) -> None:
     from supervised.classical.fitting.report import scores_spelt
     from supervised.classical.fitting.scoring import judge
     from supervised.classical.model import load_model
-    from supervised.tables.overview import show_notes, show_unseen
+    from supervised.tables.overview import remarks
+    from supervised.tables.table import read_table
     from supervised.tables.writing import beside, check_writable, write_csv
 
     model, out = load_model(Path(config.run).expanduser()), Path(config.out).expanduser()
-    table = model.read(config.data, **config.departures())
+    table = read_table(config.data, build(Reading, model.reading | config.departures()))
     check_writable(out, config.data, "prediction")
-    columns = model.columns_of(table)
-    show_notes(table)
-    show_unseen(model.encoder.unseen(columns))
+    columns = model.encoder.columns_of(table)
+    for remark in remarks(table, model.encoder.unseen(columns)):
+        print(remark)
 
     outputs = model.outputs(columns)
     results: dict[str, Any] = {
@@ -51,7 +53,7 @@ def predict(config: Config) -> None:
     print(f"Wrote {len(table):,} predictions of {model.target} to {out}.")
 
     try:
-        known = examples_like(table, columns, model.target, model.classes)
+        known = examples_like(table, columns, model.target, model.classes, model.target_habits)
     except UserError:  # new rows seldom have their answers
         return
     scores = judge(model, known, outputs[known.rows]).scores

@@ -56,7 +56,7 @@ def _group(job: Job[Config], method: Method, found: Data) -> Run:
     }
     summary |= {"sizes": np.bincount(labels[labels >= 0]).tolist(), "noise": int(groups.gaps.sum())}
     summary["silhouette"] = silhouette_of(matrix, labels, config.seed)
-    if found.known and (has := ~found.known.gaps).any():
+    if found.known and found.known.kind == "category" and (has := ~found.known.gaps).any():
         summary["adjusted_rand_index"] = float(adjusted_rand_score(found.known.values[has], labels[has]))
     warned = list(dict.fromkeys(str(warning.message) for warning in raised))
     summary["notes"] = [*found.table.notes, *warned]
@@ -120,7 +120,7 @@ def _draw(folder: Path, method: Method, found: Data, estimator: Any, groups: Col
     if (shape := found.fitted.image) and groups.labels:
         tiles: list[ndarray] = []
         for label in np.unique(labels[labels >= 0])[:LISTED_CLUSTERS]:
-            members = found.matrix[labels == label]
+            members = found.matrix[labels == label] / found.matrix.max()
             shown = members[:: max(len(members) // SHOWN_IMAGES, 1)][:SHOWN_IMAGES]
             tiles += [members.mean(0), *shown, *np.ones((SHOWN_IMAGES - len(shown), members.shape[1]))]
         title = "A row for each cluster: its mean, and some of its images"

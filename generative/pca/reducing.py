@@ -77,8 +77,9 @@ def _draw(folder: Path, found: Data, pca: PCA, scores: ndarray, seed: int) -> No
     if found.fitted.encoder:
         plots.draw_loadings(folder / "loadings.png", pca.components_, found.fitted.encoder.names)
     elif shape := found.fitted.image:
+        white = found.matrix.max()  # since some sets are dim
         axes = pca.components_[: 3 * SHOWN_IMAGES - 1]
-        tiles = [pca.mean_, *(0.5 + 0.5 * axes / np.abs(axes).max(1, keepdims=True))]
+        tiles = [pca.mean_ / white, *(0.5 + 0.5 * axes / np.abs(axes).max(1, keepdims=True))]
         captions = ["mean", *(f"PC{i + 1}: {share:.1%}" for i, share in enumerate(pca.explained_variance_ratio_))]
         plots.draw_tiles(
             folder / "components.png", tiles, captions, shape, SHOWN_IMAGES, "The mean image and the components"
@@ -86,7 +87,7 @@ def _draw(folder: Path, found: Data, pca: PCA, scores: ndarray, seed: int) -> No
         rows = np.random.default_rng(derive_seed(seed, "shown")).permutation(len(scores))[:4]
         counts = np.unique(np.geomspace(1, scores.shape[1], SHOWN_IMAGES - 1).round().astype(int))
         tiles = [
-            tile
+            tile / white
             for row in rows
             for tile in (*(pca.mean_ + scores[row, :k] @ pca.components_[:k] for k in counts), found.matrix[row])
         ]

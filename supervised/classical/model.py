@@ -1,6 +1,7 @@
 """A model of a table: an estimator together with the encoding of its columns, so that it takes raw rows."""
 
 import re
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -13,10 +14,12 @@ from runkit.errors import UserError
 from runkit.settings import build
 from runkit.storage import State, read_state
 from supervised.classical.stored import opening, packed, unpacked
-from supervised.tables.columns import Column, columns_like
+from supervised.tables.columns import Column
 from supervised.tables.config import Reading
 from supervised.tables.encoding import Encoder
-from supervised.tables.table import Table, read_table
+from supervised.tables.overview import remarks
+from supervised.tables.table import read_table
+from supervised.tables.values import Habits
 
 COMMAND = "classical"
 ROWS_AT_ONCE = 2**16  # a basis or a one-hot code can make a table many times as wide
@@ -30,24 +33,21 @@ class TableModel:
     target: str = ""
     classes: list[str] | None = None  # None for regression
     reading: dict[str, Any] = field(default_factory=dict)  # the `Reading` settings that go with the data, not the file
+    target_habits: Habits = field(default_factory=dict)
 
     def predict(self, data: Any, **reading: Any) -> ndarray:
         """A class or a number for each row of a file, data frame or dict of columns. `reading` takes the flags."""
-        outputs = self.outputs(self.columns_of(self.read(data, **reading)))
+        outputs = self.outputs(new_columns(self.encoder, data, self.reading | reading))
         if self.classes is None:
             return outputs
+        if [label.lower() for label in self.classes] == ["false", "true"]:
+            return outputs == 1
         whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", label) for label in self.classes)
         return np.array(self.classes, int if whole else object)[outputs]
 
     def predict_proba(self, data: Any, **reading: Any) -> ndarray:
         """A column for each of `classes`."""
-        return self.probabilities(self.columns_of(self.read(data, **reading)))
-
-    def read(self, data: Any, **reading: Any) -> Table:
-        return read_table(data, build(Reading, self.reading | reading))
-
-    def columns_of(self, table: Table) -> list[Column]:
-        return columns_like(table, self.encoder.kinds)
+        return self.probabilities(new_columns(self.encoder, data, self.reading | reading))
 
     def outputs(self, columns: list[Column], method: str = "predict") -> ndarray:
         """The estimator's own answers."""
@@ -70,6 +70,15 @@ class TableModel:
     def from_state(cls, state: State) -> Self:
         rest = {name: unpacked(part) for name, part in state.items() if name != "encoder"}
         return cls(encoder=Encoder.from_state(state["encoder"]), **rest)
+
+
+def new_columns(encoder: Encoder, data: Any, reading: dict[str, Any]) -> list[Column]:
+    """For a caller in Python, who is warned of what a command would print."""
+    table = read_table(data, build(Reading, reading))
+    columns = encoder.columns_of(table)
+    for remark in remarks(table, encoder.unseen(columns)):
+        warnings.warn(remark, stacklevel=3)
+    return columns
 
 
 def load_model(folder: Path) -> TableModel:

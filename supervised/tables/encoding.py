@@ -12,9 +12,11 @@ from runkit.errors import UserError
 from runkit.storage import State
 from supervised.classical import CountVectorizer, MinMaxScaler, StandardScaler, TfidfVectorizer
 from supervised.classical.stored import packed, unpacked
-from supervised.tables.columns import UNSPACED, Column, Kind
+from supervised.tables.columns import UNSPACED, Column, Kind, columns_like
 from supervised.tables.config import Scaling
-from supervised.tables.values import key_of
+from supervised.tables.spellings import key_of
+from supervised.tables.table import Table
+from supervised.tables.values import Habits
 
 Matrix = Any  # an array, or a sparse one
 DAY, YEAR = 86_400, 365.2425 * 86_400  # seconds
@@ -47,9 +49,11 @@ class Encoder:
     kinds: dict[str, Kind] = field(default_factory=dict)
     learned: list[dict[str, Any]] = field(default_factory=list)  # for each of `_parts`
     scaler: Any = None
+    habits: dict[str, Habits] = field(default_factory=dict)
 
     def fit_transform(self, columns: list[Column]) -> Matrix:
         self.kinds = {column.name: column.kind for column in columns}
+        self.habits = {column.name: column.habits for column in columns if column.habits}
         self.learned, blocks = [], []
         for part in _parts(columns):
             learned, words = self._learn(part)
@@ -60,6 +64,9 @@ class Encoder:
             scaler = StandardScaler() if self.scaling == "z-score" else MinMaxScaler()
             self.scaler = scaler.fit(np.column_stack([blocks[i][:, 0] for i in self._numbers]))
         return self._joined(blocks)
+
+    def columns_of(self, table: Table) -> list[Column]:
+        return columns_like(table, self.kinds, self.habits)
 
     def transform(self, columns: list[Column]) -> Matrix:
         return self._joined([self._block(*pair) for pair in zip(_parts(columns), self.learned, strict=True)])

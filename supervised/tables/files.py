@@ -23,6 +23,7 @@ class Grid(NamedTuple):
     columns: list[pa.Array]  # of trimmed text, with "" for nothing
     lengths: np.ndarray  # how many cells each row was written with
     notes: list[str]
+    separator: str = ""
 
 
 def read_text(path: Path, reading: Reading) -> Grid:
@@ -35,7 +36,7 @@ def read_text(path: Path, reading: Reading) -> Grid:
             sample = "".join(file.readlines(SNIFFED_CHARACTERS))[: 4 * SNIFFED_CHARACTERS].replace("\0", "")
             dialect = None if reading.separator else Detector().detect(sample, delimiters=list(",;\t|"))
             separator = _separator(reading.separator or (dialect and dialect.delimiter) or ",")
-            return _parsed(file, separator, path)
+            return _parsed(file, separator, path)._replace(separator=separator)
     except (UnicodeError, LookupError) as error:
         raise UserError(
             f"{path} is not {reading.encoding} text ({getattr(error, 'reason', error)}). Save it as CSV UTF-8, or name "
@@ -128,6 +129,9 @@ def _spelt(cell: Any) -> str:
         return text + "0" * (
             text[-4:-3] == "." and text[-3:].isdecimal()
         )  # as text, 1.234 may mean a thousand and more
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(round(cell.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 

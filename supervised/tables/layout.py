@@ -1,5 +1,6 @@
 """Where the table is among a sheet's cells: under any title, and above any total. What is left out is said."""
 
+import itertools
 import re
 
 import numpy as np
@@ -8,10 +9,11 @@ import pyarrow.compute as pc
 
 from runkit.errors import UserError, first_few
 from supervised.tables.files import Grid
+from supervised.tables.header import FIGURE, TALLEST_TITLE, Head
+from supervised.tables.spellings import FIGURES, all_match, matches, numbers_in
 
-SEARCHED_ROWS, TALLEST_TITLE = 200, 30
-FIGURE = re.compile(r"[-+\N{MINUS SIGN}(]?[$€£¥]?\s?[.,]?\d[\d\s.,]*(e[-+]?\d+)?\s?[%€)]?", re.IGNORECASE)
 TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|average|mean):?", re.IGNORECASE)
+SUBTOTAL = r"(?i)\stotal:?$|^sub-?total"
 
 
 def find_table(grid: Grid, source: str, header_row: int | None) -> tuple[dict[str, pa.Array], np.ndarray, list[str]]:
@@ -22,7 +24,11 @@ def find_table(grid: Grid, source: str, header_row: int | None) -> tuple[dict[st
         raise UserError(f"{source} is empty.")
     if header_row and header_row - 1 not in used:
         raise UserError(f"Row {header_row:,} of {source} is empty, so it cannot be the --header-row.")
-    top, headed = _find_top(grid, filled, used) if header_row is None else (max(header_row - 1, 0), header_row > 0)
+    head = Head(grid, used if header_row is None else used[used >= header_row - 1])
+    first = head.first() if header_row is None else 0
+    top, headed = int(head.rows[first]), head.holds_names(first) if header_row is None else header_row > 0
+    if not headed and first and head.rows[first - 1] == top - 1 and grid.lengths[top - 1] < grid.lengths[top]:
+        _check_lengths(grid, filled, used[used >= top], top - 1, source)  # that is a header with too few names
     header = _row(grid, top) if headed else [""] * len(grid.columns)
     if not headed and header_row is None:
         notes.append(f"Row {top + 1} is read as data. If it holds the column names, give --header-row {top + 1}.")
@@ -33,7 +39,11 @@ def find_table(grid: Grid, source: str, header_row: int | None) -> tuple[dict[st
     left_out = {
         "above the table": used[used < top],
         "as a repeat of the column names": _repeats(grid, body, header),
-        "as a total or a note below the table": _foot(grid, filled, body),
+        "as units or a second header": body[: int(headed and len(body) > 3 and head.names_numbers(first + 1, least=2))],
+        "as a total or a note below the table": (foot := _foot(grid, filled, body)),
+        "as a subtotal": _subtotals(grid, body[: len(body) - len(foot)])
+        if (filled[foot].sum(1) > 1).any()
+        else foot[:0],
     }
     for reason, rows in left_out.items():
         body = np.setdiff1d(body, rows, assume_unique=True)
@@ -48,60 +58,20 @@ def find_table(grid: Grid, source: str, header_row: int | None) -> tuple[dict[st
 
     kept = np.flatnonzero(filled[body].any(0) | np.array(header, object).astype(bool))
     names = [" ".join(header[i].split()) or f"column {i + 1}" for i in kept]
-    return named(names, [grid.columns[i].take(body) for i in kept], source), body + 1, notes
+    return named(names, [grid.columns[i].take(body) for i in kept], notes), body + 1, notes
 
 
-def named(names: list[str], columns: list[pa.Array], source: str) -> dict[str, pa.Array]:
-    table = dict(zip(names, columns, strict=True))
-    if len(table) < len(names):
-        repeated = next(name for name, first in zip(names, [*table, None], strict=False) if name != first)
-        raise UserError(f"{source} has more than one column named {repeated!r}. Give each its own name.")
+def named(names: list[str], columns: list[pa.Array], notes: list[str]) -> dict[str, pa.Array]:
+    table: dict[str, pa.Array] = {}
+    for name, cells in zip(names, columns, strict=True):
+        if name in table and cells.equals(table[name]):  # a copy of the target would give it away
+            notes.append(f"Left out a second copy of the column {name!r}.")
+            continue
+        own = next(each for i in itertools.count(1) if (each := name + f" ({i})" * (i > 1)) not in table)
+        if own != name:
+            notes.append(f"Another column named {name!r} is called {own!r}.")
+        table[own] = cells
     return table
-
-
-def _find_top(grid: Grid, filled: np.ndarray, used: np.ndarray) -> tuple[int, bool]:
-    """The table's first row, and whether that holds names."""
-    used = used[:SEARCHED_ROWS]
-    cells = np.array([column.take(used).to_pylist() for column in grid.columns], object).T
-    figures = np.vectorize(lambda cell: bool(FIGURE.fullmatch(cell)), otypes=[bool])(cells)
-    lower = slice(len(used) // 2, None)
-    numeric = 2 * figures[lower].sum(0) > filled[used][lower].sum(0)
-    words = filled[used] & ~figures
-
-    # A title has fewer cells than a row of the table, whose header may leave the first one empty.
-    counts = filled[used].sum(1)
-    usual = np.sort(counts[lower])[len(counts[lower]) // 2]
-    wide = (counts + (~filled[used, 0] & (counts == usual - 1)) >= usual) | (counts > max(2, 0.6 * usual))
-    first = int(wide.argmax())
-    # Details of an export may be as wide as a narrow table, but an empty row sets them apart.
-    for i in range(first + 1, min(len(used) - 1, TALLEST_TITLE)):
-        apart = used[i] > used[i - 1] + 1 and numeric.any() and wide[i]
-        if apart and words[i].sum() == counts[i] == len(set(cells[i]) - {""}) and words[i, numeric].all():
-            data_above = figures[first:i, numeric].all(1).sum() > (i - first) / 2
-            if not data_above and any(
-                len(cell) > 4 or cell.lower() not in "n/a nan null ? -" for cell in cells[i, numeric]
-            ):
-                first = i
-                break
-
-    if not numeric.any() or not figures[first, numeric].any():
-        return int(used[first]), True
-    named_anyway = any(
-        re.search(r"[^\W\d]", cell) and cell.lower() not in ("na", "n/a", "nan", "null")
-        for cell in cells[first, numeric & words[first]]
-    )
-    return int(used[first]), named_anyway or _counts_up(cells[first, numeric & figures[first]])
-
-
-def _counts_up(cells: np.ndarray) -> bool:
-    """As names do that are years, wavelengths or positions."""
-    if not all(re.fullmatch(r"\d+(\.\d+)?", cell) for cell in cells):
-        return False
-    values = cells.astype(float)
-    steps = np.diff(values)
-    if len(values) > 7:
-        return bool((steps > 0).all())
-    return len(values) > 1 and bool((steps == 1).all()) and (values[0] == 0 or 1800 < values[0] < 2200)
 
 
 def _repeats(grid: Grid, body: np.ndarray, header: list[str]) -> np.ndarray:
@@ -121,6 +91,7 @@ def _foot(grid: Grid, filled: np.ndarray, body: np.ndarray) -> np.ndarray:
         once = pc.sum(pc.equal(grid.columns[column], cells[column])).as_py() == 1
         sums = [cell for cell in cells[column + 1 :] if cell]
         total = TOTAL.fullmatch(cells[column]) and once and sums and all(map(FIGURE.fullmatch, sums))
+        total = total or _sums_up(grid, body[: i + 1])
         remark = several and filled[row].sum() == 1 and column == 0 and once and not FIGURE.fullmatch(cells[0])
         if not total and not remark:
             break
@@ -132,6 +103,26 @@ def _foot(grid: Grid, filled: np.ndarray, body: np.ndarray) -> np.ndarray:
         ):
             end = i
     return body[end:]
+
+
+def _sums_up(grid: Grid, rows: np.ndarray) -> bool:
+    """Whether each figure in the last row is the sum of those above it, as in a total under any name or none."""
+    figures = [cells for cells, last in zip(grid.columns, _row(grid, rows[-1]), strict=True) if FIGURE.fullmatch(last)]
+    return bool(figures) and all(_ends_in_its_sum(cells.take(rows)) for cells in figures)
+
+
+def _ends_in_its_sum(cells: pa.Array) -> bool:
+    cells = cells.filter(pc.not_equal(cells, ""))
+    for values in (numbers_in(cells, mark) for mark in FIGURES if all_match(cells, FIGURES[mark])):
+        # It must tower over the others, which chance seldom brings about.
+        if np.isclose(values[:-1].sum(), values[-1], 1e-6, 0) and values[-1] > 2.5 * np.abs(values[:-1]).max(initial=0):
+            return True
+    return False
+
+
+def _subtotals(grid: Grid, body: np.ndarray) -> np.ndarray:
+    """Sought only in a table that ends in a total."""
+    return body[np.any([matches(cells.take(body), SUBTOTAL) for cells in grid.columns[:2]], 0)]
 
 
 def _check_lengths(grid: Grid, filled: np.ndarray, body: np.ndarray, top: int, source: str) -> None:

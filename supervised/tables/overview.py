@@ -56,10 +56,11 @@ def show_notes(table: Table) -> None:
         print(printable(note))
 
 
-def show_unseen(unseen: dict[str, list[str]]) -> None:
-    for name, labels in unseen.items():
-        listed = ", ".join(first_few([repr(brief(label)) for label in labels], 5))
-        print(printable(f"New in {name}, and so counted as unknown: {listed}."))
+def remarks(table: Table, unseen: dict[str, list[str]]) -> list[str]:
+    """What was left out of a new table, and its categories that a model has not met."""
+    lists = {name: ", ".join(first_few([repr(brief(label)) for label in labels], 5)) for name, labels in unseen.items()}
+    lines = [f"New in {name}, and so counted as unknown: {listed}." for name, listed in lists.items()]
+    return [printable(line) for line in [*table.notes, *lines]]
 
 
 def described(column: Column, most: int = 3) -> str:

@@ -22,7 +22,21 @@ BUILT_IN = (
     "diabetes",
 )  # scikit-learn carries these; the last column is "target"
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
-NOT_TABLES = (".json", ".jsonl", ".arff", ".npy", ".npz", ".pkl", ".zip", ".gz", ".pdf", ".numbers", ".png", ".jpg")
+NOT_TABLES = (
+    ".json",
+    ".jsonl",
+    ".arff",
+    ".npy",
+    ".npz",
+    ".pkl",
+    ".zip",
+    ".gz",
+    ".pdf",
+    ".numbers",
+    ".png",
+    ".jpg",
+    ".heic",
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,8 @@ class Table:
     notes: list[str] = field(default_factory=list)  # all that was left out or assumed, for the user to see
     reading: Reading = field(default_factory=Reading)
     typed: bool = False  # its numbers came as numbers, and so are spelt with a decimal point
+    separator: str = ""  # of a text file
+    categorical: tuple[str, ...] = ()  # the columns that came as categories
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -59,11 +75,9 @@ def read_table(data: Any, reading: Reading | None = None) -> Table:
     reading = reading or Reading()
     if not isinstance(data, str | Path):
         try:
-            return _from_arrow(pa.table(data), "the table", reading)
-        except (pa.ArrowException, TypeError, ValueError) as error:
-            raise UserError(
-                f"A table is a file, a data frame or a dict of equal columns, each of one type: {error}"
-            ) from None
+            return _from_arrow(_as_arrow(data), "the table", reading)
+        except (pa.ArrowException, TypeError, ValueError, IndexError) as error:
+            raise UserError(f"A table is a file, a data frame or a dict of equal columns: {error}") from None
     path, source, known = Path(data).expanduser(), str(data), str(data).lower().replace("-", "_")
     suffix = path.suffix.lower()
     if known in BUILT_IN and not path.is_file():
@@ -77,16 +91,28 @@ def read_table(data: Any, reading: Reading | None = None) -> Table:
     except OSError as error:
         others = f" The built-in tables are {', '.join(BUILT_IN)}." * (not suffix)
         raise UserError(f"Cannot read {source}: {error.strerror or error}.{others}") from None
-    return Table(source, *find_table(grid, source, reading.header_row), reading)
+    return Table(source, *find_table(grid, source, reading.header_row), reading, separator=grid.separator)
 
 
 def _from_arrow(table: pa.Table, source: str, reading: Reading) -> Table:
     if not table.num_rows:
         raise UserError(f"{source} has no rows.")
-    table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-    names = [" ".join(name.split()) or f"column {i + 1}" for i, name in enumerate(table.column_names)]
-    cells = named(names, [files.as_text(column) for column in table.columns], source)
-    return Table(source, cells, np.arange(table.num_rows) + 1, [], reading, typed=True)
+    # An unnamed index of a data frame only numbers its rows, unless it holds their dates.
+    kept = [i for i, each in enumerate(table.schema) if "__index_" not in each.name or pa.types.is_temporal(each.type)]
+    table = table.select(kept)
+    fields, columns = list(table.schema), table.columns
+    names = [" ".join(each.name.split()).replace("__index_level_0__", "time") or "column 1" for each in fields]
+    notes: list[str] = []
+    cells = named(names, [files.as_text(column) for column in columns], notes)
+    categorical = tuple(name for name, each in zip(names, fields, strict=True) if pa.types.is_dictionary(each.type))
+    return Table(source, cells, np.arange(table.num_rows) + 1, notes, reading, typed=True, categorical=categorical)
+
+
+def _as_arrow(data: Any) -> pa.Table:
+    try:
+        return pa.table(data)
+    except (pa.ArrowException, TypeError):  # a column that mixes numbers and words
+        return pa.table({str(name): [str(cell) if cell is not None else "" for cell in data[name]] for name in data})
 
 
 def _built_in(name: str) -> pa.Table:

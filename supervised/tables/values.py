@@ -1,4 +1,4 @@
-"""What cells say: gaps, numbers, dates and categories, in the spellings that people and spreadsheets use."""
+"""What a column's cells say. What it leaves ambiguous is settled by a flag, by other columns, or not at all."""
 
 import functools
 import re
@@ -11,39 +11,29 @@ import pyarrow.compute as pc
 from numpy import ndarray
 
 from runkit.errors import UserError
+from supervised.tables import spellings
+from supervised.tables.spellings import FIGURES, all_match, floats, key_of, matches, present
 from supervised.tables.table import Table
 
 GAPS = ("", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT")
 # Among numbers and dates these are gaps too. Among categories they may well be real.
 NO_VALUE = r"(?i)^(|\?|n\.?/?a\.?|nan|nat|null|none|<na>|[-–—.]+|#[a-z/0]+[!?]?)$"  # noqa: RUF001
+REGIONS = {"EU", "EMEA", "APAC", "LATAM"}  # beside which NA is North America
+MAYBE_THOUSANDS = r"^([-+]?([1-9]\d{0,2}\.\d{3}|\d+)|\D*)$"
 LARGEST = 1e100  # so that squares and their sums stay finite
 
-CURRENCY = r"[$€£¥₹₩]"
-UNIT = r"(?P<unit>%|[$€£¥₹₩]|[^\d\s.,+-][^\d\s]*)"
-FIGURES = {
-    "point": r"^[-+]?((\d{1,3}([ ']\d{3})+|[1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
-    "comma": r"^[-+]?((\d{1,3}([ ']\d{3})+|[1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?|,\d+)([eE][-+]?\d+)?$",
-}
-
-DAYS = {
-    "": ["%Y %m %d", "%d %b %y", "%d %b %Y", "%b %d %Y", "%b %Y"],
-    "day-first": ["%d %m %y", "%d %m %Y"],
-    "month-first": ["%m %d %y", "%m %d %Y"],
-}
-TIMES = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p"]
-DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|"  # in figures, or with a month's name
-DATE += r"(\d\d?[ -]|)[A-Za-z]{3,9}\.?[ -](\d\d?, |\d\d? )?\d\d(\d\d)?)($|[ T]\d\d?:)"
+# How a column was spelt: its "decimal" mark, "unit" or "order" of day and month, or whether "NA" was a category.
+# A model keeps these, since a few new rows may not show them.
+Habits = dict[str, str]
 
 
 class Parsed(NamedTuple):
     values: ndarray  # NaN for a gap, and for a misfit
     misfits: ndarray  # the rows that hold something else
-    note: str = ""
+    habits: Habits
 
 
 class Values:
-    """Reads one table's columns, and settles what a column leaves ambiguous by looking at the others."""
-
     def __init__(self, table: Table) -> None:
         self.table, self.reading = table, table.reading
 
@@ -51,70 +41,65 @@ class Values:
         cell = self.table.cells[name][row].as_py()
         return f"Row {self.table.row_numbers[row]:,} of {self.table.source} has {cell[:60]!r} in the column {name!r}"
 
-    def numbers(self, name: str) -> Parsed:
-        cells = self.table.cells[name]
+    def numbers(self, name: str, known: Habits) -> Parsed:
+        cells, nowhere = self.table.cells[name], np.empty(0, int)
         try:
-            plain = _floats(pc.if_else(self._marked(cells, GAPS), None, cells))
-            # Where commas are the decimal mark, 1.234 may be a thousand and more.
-            if (
-                self.table.typed
-                or not _all(cells, r"^([-+]?([1-9]\d{0,2}\.\d{3}|\d+)|\D*)$")
-                or not _any(cells, r"\d\.")
-            ):
-                return Parsed(self._declared_gaps(plain), np.empty(0, int))
+            plain = floats(pc.if_else(self._marked(cells, GAPS), None, cells))
+            if self.table.typed or not all_match(cells, MAYBE_THOUSANDS) or not matches(cells, r"\d\.").any():
+                return Parsed(self._declared_gaps(plain), nowhere, {})
         except pa.ArrowInvalid:
-            plain = None
-        figures, unit = self._figures(name)
-        fits = {mark: _mask(figures, pattern) for mark, pattern in FIGURES.items()}
-        mark = max(fits, key=lambda mark: fits[mark].sum())
-        differ = fits["point"] & fits["comma"] & _mask(figures, "[.,]")
+            if (cells := self._without_gaps(name)).null_count < len(cells) and all_match(cells, spellings.CLOCK):
+                return Parsed(spellings.hours_in(cells), nowhere, {"unit": "hour"})
+        figures, unit = spellings.without_unit(self._without_gaps(name))
+        fits = {mark: matches(figures, pattern) for mark, pattern in FIGURES.items()}
+        mark, commas = max(fits, key=lambda mark: fits[mark].sum()), matches(figures, ",").any()
+        misfits = np.flatnonzero(present(figures) & ~fits[mark])
+        differ = fits["point"] & fits["comma"] & matches(figures, "[.,]")
         if differ.any() and fits["point"].sum() == fits["comma"].sum():
-            mark = self._decimal_mark or "point"
-            if not self._decimal_mark and _any(figures, ",") and fits[mark].sum() == len(cells) - figures.null_count:
+            settled = self._decimal_mark or known.get("decimal")
+            doubtful = commas or self.table.separator == ";" or re.fullmatch("€|EUR|kr.?|R\\$", unit)
+            if doubtful and not settled and not len(misfits):
                 raise UserError(
-                    f"{self.where(name, int(differ.argmax()))}, where the comma may mark thousands or decimals. "
-                    "Give --decimal point for the first, or --decimal comma for the second."
+                    f"{self.where(name, int(differ.argmax()))}, which may be thousands or decimals. "
+                    "Give --decimal point if the file would write a half as 0.5, or --decimal comma if as 0,5."
                 )
-        digits = pc.replace_substring_regex(
-            pc.if_else(fits[mark], figures, None), "[ ',]" if mark == "point" else "[ '.]", ""
-        )
-        values = _floats(pc.replace_substring(digits, ",", ".")) / (100 if unit == "%" else 1)
-        notes = ["decimal comma"] * (mark == "comma") + ["% read as a share" if unit == "%" else f"in {unit}"] * bool(
-            unit
-        )
-        return Parsed(self._declared_gaps(values), np.flatnonzero(_present(figures) & ~fits[mark]), ", ".join(notes))
+            mark = settled or "point"
+            misfits = np.flatnonzero(present(figures) & ~fits[mark])
+        values = spellings.numbers_in(pc.if_else(fits[mark], figures, None), mark)
+        habits = {"decimal": mark * bool(commas or mark == "comma"), "unit": unit}
+        return Parsed(self._declared_gaps(values), misfits, {key: habit for key, habit in habits.items() if habit})
 
-    def dates(self, name: str) -> Parsed:
-        """In seconds since 1970, by the clock on the wall: a time zone is passed over."""
+    def dates(self, name: str, known: Habits) -> Parsed:
         cells = self._without_gaps(name)
-        shaped = pc.if_else(_mask(cells, DATE), cells, None)
-        parsed = _dates_by_order(shaped)
+        parsed = spellings.seconds_by_order(cells)
         counts = {order: np.isfinite(values).sum() for order, values in parsed.items()}
         order = max(counts, key=counts.__getitem__)
         differ = np.abs(parsed["day-first"] - parsed["month-first"]) > 0
         if differ.any() and counts["day-first"] == counts["month-first"]:
-            order = self._date_order or ("day-first" if _any(shaped, r"^\d\d?\.") else "")
+            order = self._date_order or known.get("order") or "day-first" * bool(matches(cells, r"^\d\d?\.").any())
             if not order:
                 raise UserError(
                     f"{self.where(name, int(differ.argmax()))}, and no date shows whether the day or the month comes "
                     "first. Give --dates day-first or --dates month-first."
                 )
-        misfits = np.flatnonzero(_present(cells) & np.isnan(parsed[order]))
-        return Parsed(parsed[order], misfits, order * bool(_any(shaped, r"^\d\d?[-/.]\d")))
+        shown = differ.any() or counts["day-first"] != counts["month-first"]
+        misfits = np.flatnonzero(present(cells) & np.isnan(parsed[order]))
+        return Parsed(parsed[order], misfits, {"order": order} if shown else {})
 
-    def categories(self, name: str) -> tuple[ndarray, list[str], str]:
+    def categories(self, name: str, known: Habits) -> tuple[ndarray, list[str], str]:
         """A code for each row (-1 for a gap), each code's commonest spelling, and a note of what was merged."""
         encoded = self.table.cells[name].dictionary_encode()
-        spellings, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        words, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
         gaps = {*GAPS, *self.reading.gaps}
-        if len(others := set(spellings) - gaps) > 1 and all(re.fullmatch("[A-Z]{2}", other) for other in others):
-            gaps -= {"NA"} - set(self.reading.gaps)  # North America, or Namibia
-        keys = [None if spelling in gaps else key_of(spelling, self.reading.match_case) for spelling in spellings]
+        others = set(words) - gaps
+        if "NA" in known or others & REGIONS or (len(others) > 1 and all(re.fullmatch("[A-Z]{2}", w) for w in others)):
+            gaps -= {"NA"} - set(self.reading.gaps)
+        keys = [None if word in gaps else key_of(word, self.reading.match_case) for word in words]
         labels: dict[str, str] = {}
         merged = ""
         for i in np.argsort(-np.bincount(rows), kind="stable"):
-            if (key := keys[i]) is not None and labels.setdefault(key, spellings[i]) != spellings[i]:
-                merged = merged or f"{spellings[i]!r} read as {labels[key]!r}"
+            if (key := keys[i]) is not None and labels.setdefault(key, words[i]) != words[i]:
+                merged = merged or f"{words[i]!r} read as {labels[key]!r}"
         codes = {key: code for code, key in enumerate(sorted(labels, key=_in_order))}
         return np.array([codes.get(key or "", -1) for key in keys])[rows], [labels[key] for key in codes], merged
 
@@ -135,95 +120,27 @@ class Values:
         cells = self.table.cells[name]
         return pc.if_else(pc.or_(self._marked(cells, ()), pc.match_substring_regex(cells, NO_VALUE)), None, cells)
 
-    def _figures(self, name: str) -> tuple[pa.Array, str]:
-        """The cells without any unit or currency that they all share, and that unit."""
-        cells = pc.replace_substring(pc.utf8_normalize(self._without_gaps(name), "NFKC"), "\N{MINUS SIGN}", "-")
-        cells = pc.replace_substring_regex(cells, rf"^\(({CURRENCY}?[\d.,]+)\)$", r"-\1")  # as accountants write it
-        for pattern in (
-            rf"^(?P<sign>[-+]?)(?P<unit>{CURRENCY}) ?(?P<rest>-?[\d.,].*)$",
-            rf"^(?P<sign>)(?P<rest>[-+]?[\d.,' ]*\d) ?{UNIT}$",
-        ):
-            parts = pc.extract_regex(cells, pattern)
-            units = pc.struct_field(parts, "unit").drop_null()
-            if len(units.unique()) == 1 and len(units) > 0.5 * (len(cells) - cells.null_count):
-                bare = pc.binary_join_element_wise(
-                    pc.struct_field(parts, "sign"), pc.struct_field(parts, "rest"), pa.scalar("", cells.type)
-                )
-                return pc.coalesce(bare, cells), units[0].as_py()
-        return cells, ""
-
     @functools.cached_property
     def _decimal_mark(self) -> str:
         if self.reading.decimal != "auto":
             return self.reading.decimal
-        columns = [self._figures(name)[0].drop_null() for name in self.table.cells]
-        fitting = [[mark for mark in FIGURES if _all(cells, FIGURES[mark])] for cells in columns]
-        return _the_only(fitting)
+        columns = (spellings.without_unit(self._without_gaps(name))[0] for name in self.table.cells)
+        return _the_only([[mark for mark in FIGURES if all_match(cells, FIGURES[mark])] for cells in columns])
 
     @functools.cached_property
     def _date_order(self) -> str:
         if self.reading.dates != "auto":
             return self.reading.dates
-        columns = [cells for name in self.table.cells if _all(cells := self._without_gaps(name).drop_null(), DATE)]
-        orders = [_dates_by_order(cells) for cells in columns]
+        columns = (self._without_gaps(name).drop_null() for name in self.table.cells)
+        orders = [spellings.seconds_by_order(cells) for cells in columns if all_match(cells, r"\d[-/.]\d+[-/.]\d")]
         return _the_only([[order for order in parsed if np.isfinite(parsed[order]).all()] for parsed in orders])
-
-
-@functools.lru_cache(maxsize=2**17)
-def key_of(spelling: str, match_case: bool) -> str:
-    """The same for two spellings of one category."""
-    key = " ".join(unicodedata.normalize("NFKC", spelling).split())
-    if len(key) > 2 and key[-1] == "." and key[-2].isalpha():
-        key = key[:-1]
-    if re.fullmatch(r"-?\d+[.,]0+", key) and not re.search(r"[.,]000$", key):
-        key = re.split("[.,]", key)[0]  # a column of whole numbers with a gap is often saved as 1.0, 2.0
-    return key if match_case else key.casefold()
 
 
 def _in_order(key: str) -> tuple[float, str]:
     return float(key) if re.fullmatch(r"[-+]?\d+(\.\d+)?", key) else np.inf, key
 
 
-def _dates_by_order(cells: pa.Array) -> dict[str, ndarray]:
-    cells = pc.replace_substring_regex(cells, r"(:\d\d)(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)?$", r"\1")
-    cells = pc.replace_substring_regex(pc.replace_substring_regex(cells, r"(\d)T(\d)", r"\1 \2"), "[-/., ]+", " ")
-    return {order: _first_fit(cells, DAYS[order] + DAYS[""]) for order in ("day-first", "month-first")}
-
-
-def _first_fit(cells: pa.Array, days: list[str]) -> ndarray:
-    seconds = np.full(len(cells), np.nan)
-    waiting = np.flatnonzero(_present(cells))
-    for spelling in (day + time for day in days for time in TIMES):
-        if len(waiting):
-            moments = pc.strptime(cells.take(waiting), spelling, "s", error_is_null=True)
-            seconds[waiting] = _floats(moments.cast(pa.int64()))
-            # %Y would take the 13 of 13/01/02 for a year.
-            seconds[waiting[_floats(pc.year(moments)) < 1000]] = np.nan
-            waiting = waiting[np.isnan(seconds[waiting])]
-    return seconds
-
-
 def _the_only(possible: list[list[str]]) -> str:
     """The reading that some columns need, unless others need another."""
     needed = {choices[0] for choices in possible if len(choices) == 1}
     return needed.pop() if len(needed) == 1 else ""
-
-
-def _floats(cells: pa.Array) -> ndarray:
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def _present(cells: pa.Array) -> ndarray:
-    return cells.is_valid().to_numpy(zero_copy_only=False)
-
-
-def _mask(cells: pa.Array, pattern: str) -> ndarray:
-    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def _any(cells: pa.Array, pattern: str) -> bool:
-    return bool(_mask(cells, pattern).any())
-
-
-def _all(cells: pa.Array, pattern: str) -> bool:
-    return bool(_mask(cells[:100], pattern).all() and _mask(cells, pattern).all())

@@ -41,7 +41,7 @@ def beside(table: Table, results: Mapping[str, Any], rows: Any = None) -> dict[s
 
 
 def check_writable(path: Path, data: str, result: str) -> None:
-    """Before any work. The only file that may be replaced is an earlier one with the column `result`."""
+    """Before any work. The only file that may be replaced is one that ends in the column `result`, as ours do."""
     if path.suffix.lower() not in (".csv", ".tsv"):
         raise UserError(f"--out must be a file that ends in .csv or .tsv, not {path}.")
     try:
@@ -49,7 +49,10 @@ def check_writable(path: Path, data: str, result: str) -> None:
         if path.exists():
             with path.open(encoding="utf-8", errors="replace", newline="") as file:
                 names = next(csv.reader(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ","), [result])
-            if result not in names or (Path(data).expanduser().exists() and path.samefile(Path(data).expanduser())):
+            ours = result in names and all(
+                name.startswith("probability of") for name in names[names.index(result) + 1 :]
+            )
+            if not ours or (Path(data).expanduser().exists() and path.samefile(Path(data).expanduser())):
                 raise UserError(f"{path} holds other data, which would be lost. Give another --out.")
     except (OSError, csv.Error) as error:
         raise UserError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None

@@ -100,6 +100,7 @@ def test_pca_of_a_table_is_that_of_its_z_scores(tmp_path):
     assert generative.load(tmp_path).transform(frame) == pytest.approx(expected)
     mean, axes, _, image = load_projection(tmp_path)
     assert (frame[[*"abc"]].to_numpy() - mean) @ axes.T == pytest.approx(expected) and image is None
+    assert run.model.transform(frame[[*"abc"]].to_numpy()) == pytest.approx(expected)
     assert pictures(tmp_path) == {"variance", "projection", "loadings"}
     with pytest.raises(UserError, match="at most 3 --components"):
         reducing.train(frame, target="kind", components=4, out=tmp_path / "more")

@@ -11,8 +11,9 @@ from runkit.seeds import derive_seed
 from supervised.classical.fitting.config import Config
 from supervised.classical.splits import split_rows
 from supervised.tables.columns import Column, asked_kinds, column_as, columns_like, guessed, take
+from supervised.tables.spellings import key_of
 from supervised.tables.table import BUILT_IN, Table
-from supervised.tables.values import Values, key_of
+from supervised.tables.values import Habits, Values
 
 FEW_CLASSES, MOST_CLASSES = 20, 1_000
 FEWEST_ROWS = 4
@@ -58,6 +59,8 @@ def target_of(table: Table, config: Config, can_classify: bool, can_regress: boo
     tasks = {"classification": "category", "regression": "number"}
     kind = tasks.get(config.task) or asked_kinds(table, config).get(name)
     target = column_as(values, name, "number") if kind == "number" else None if kind else guessed(values, name)
+    if target and target.kind == "category" and "leading zeros" in target.note and len(target.labels) > FEW_CLASSES:
+        target = column_as(values, name, "number")
     if target and target.kind == "date":
         raise UserError(f"The target {name!r} holds dates. Give it as a number, such as days from some start.")
     if target and target.kind == "number" and (kind or not _are_classes(target, can_classify, can_regress)):
@@ -89,9 +92,11 @@ def labelled(columns: list[Column], target: Column, table: Table) -> Examples:
     return Examples(used, target, np.arange(len(table)))[np.flatnonzero(~target.gaps)]
 
 
-def examples_like(table: Table, columns: list[Column], target: str, classes: list[str] | None) -> Examples:
+def examples_like(
+    table: Table, columns: list[Column], target: str, classes: list[str] | None, habits: Habits
+) -> Examples:
     """With a new table's `columns`, its target: classes keep their codes, and new ones follow them."""
-    (own,) = columns_like(table, {target: "number" if classes is None else "category"})
+    (own,) = columns_like(table, {target: "number" if classes is None else "category"}, {target: habits})
     if classes is not None:
         keys = {key_of(label, table.reading.match_case): label for label in classes}
         for label in own.labels:
@@ -123,7 +128,8 @@ def _are_classes(target: Column, can_classify: bool, can_regress: bool) -> bool:
     count, whole = len(np.unique(present)), not (present % 1).any()
     if not can_classify or not can_regress:
         return can_classify and (count == 2 or (whole and count <= len(present) / 2))
-    return count == 2 or (whole and count <= min(FEW_CLASSES, len(present) / 3))
+    like_codes = count <= 5 or np.ptp(present) < 2 * count  # and not like a scale of salaries
+    return count == 2 or (whole and like_codes and count <= min(FEW_CLASSES, len(present) / 3))
 
 
 def _varied(target: Column) -> Column:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from runkit.errors import UserError
+from runkit.figures import any_words
 from runkit.storage import write_atomically
 from supervised.classical import plots
 from supervised.classical.catalogue import MODELS
@@ -72,7 +73,7 @@ def draw_insides(folder: Path, model: TableModel) -> None:
         write_atomically(
             folder / "rules.txt", rules.as_text(estimator, names, categories=categories, class_names=classes)
         )
-        rules.draw(
+        any_words()(rules.draw)(
             estimator,
             folder / "tree.png",
             names,

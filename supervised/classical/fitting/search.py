@@ -54,7 +54,11 @@ class Search:
             examples = examples.split(1 - config.search_rows / len(examples), config.seed, "search")[0]
         self.examples, self.config, self.metric = examples, config, METRICS[metric]
         self.threads = config.threads or cores()
-        count = min(config.folds, len(examples))
+        sizes = np.bincount(examples.target.values) if examples.classify else np.array([len(examples)])
+        if (count := int(min(config.folds, sizes[sizes > 1].sum()))) < 2:
+            raise UserError(
+                "No class has two rows to learn from, so nothing can be cross-validated. It takes more rows."
+            )
         folds = KFold(count, stratify=examples.classify, random_state=derive_seed(config.seed, "folds") % 2**32)
         self.splits = list(folds.split(examples.rows, examples.target.values))
         self._encoded: dict[Style, list[Fold]] = {}
@@ -125,7 +129,9 @@ def fit(model: str, settings: Settings, examples: Examples, config: Config) -> T
     except ValueError as objection:
         raise UserError(f"{MODELS[model].title} cannot learn from this: {objection}") from None
     classes = examples.target.labels if examples.classify else None
-    return TableModel(model, encoder, estimator, examples.target.name, classes, config.lasting())
+    return TableModel(
+        model, encoder, estimator, examples.target.name, classes, config.lasting(), examples.target.habits
+    )
 
 
 def _encoder(style: Style, config: Config) -> Encoder:

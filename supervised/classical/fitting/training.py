@@ -111,8 +111,9 @@ def _split(table: Table, examples: Examples, config: Config) -> tuple[Examples, 
             raise UserError(f"A --test-share of {config.test_share:g} leaves {len(learned)} of the rows to learn from.")
         return learned, test, table
     other = read_table(config.test_data, config)
-    columns = columns_like(other, {column.name: column.kind for column in examples.columns})
-    test = examples_like(other, columns, examples.target.name, examples.target.labels if examples.classify else None)
+    kinds, habits = ({each.name: getattr(each, part) for each in examples.columns} for part in ("kind", "habits"))
+    target, columns = examples.target, columns_like(other, kinds, habits)
+    test = examples_like(other, columns, target.name, target.labels if examples.classify else None, target.habits)
     show_notes(other)
     return examples, test, other
 

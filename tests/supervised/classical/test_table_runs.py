@@ -126,6 +126,7 @@ def test_a_class_with_one_row_and_a_test_file_with_a_new_class(run, tmp_path):
         ([0, 1, 2] * 10, {"model": "ridge"}, "regression"),
         ([0, 1, 2] * 10, {"model": "tree", "task": "regression"}, "regression"),
         ([0.5, 1, 2] * 10, {"model": "tree"}, "regression"),
+        ([2, 5000, 10_000, 15_000, 20_000, 25_000] * 5, {"model": "tree"}, "regression"),
         (list(range(30)), {"model": "tree"}, "regression"),
     ],
 )
@@ -248,3 +249,28 @@ def test_the_commands_from_another_folder_and_without_torch(tmp_path):
         "supervised.predict", str(folder), "--data", "shop.csv", "--out", "p.csv"
     )
     assert list(pd.read_csv(tmp_path / "p.csv")) == [*shop(), "prediction"]
+
+
+def test_a_few_new_rows_are_read_as_the_training_rows_were(run, tmp_path):
+    def saved(name, *rows):
+        (tmp_path / name).write_text("\n".join(["area;share;region;zip;day;y", *rows]))
+        return tmp_path / name
+
+    rows = [
+        f"1.{i:03}{',5' * (i == 0)};{i % 7}%;{['NA', 'EU', 'AS'][i % 3]};0{i % 2}234;{i % 28 + 1}/03/2024;"
+        f"{1000 + i + 0.5 * (i == 0) + i % 7 + 50 * (i % 3 == 0) + 20 * (i % 2)}".replace(
+            "1050.5", "1050,5"
+        ).removesuffix(".0")
+        for i in range(60)
+    ]
+    model = supervised.load(run(saved("old.csv", *rows), target="y", model="linear", test_share=0).folder)
+    assert model.predict(saved("new.csv", "1.030;2%;NA;1234;03/04/2024;")) == pytest.approx([1102], abs=1e-4)
+    with pytest.raises(UserError, match="learned from figures in %"):
+        model.predict(saved("new.csv", "1.030;2;NA;1234;03/04/2024;"))
+    with pytest.warns(UserWarning, match="New in region"):
+        model.predict(saved("new.csv", "1.030;2%;OC;1234;03/04/2024;"))
+
+
+def test_a_target_of_booleans_is_predicted_as_booleans(run):
+    frame = shop().assign(verdict=lambda frame: frame.verdict == "good")
+    assert (run(frame).model.predict(frame) == frame.verdict).all()

@@ -7,7 +7,7 @@ from scipy import sparse
 from runkit.errors import UserError
 from runkit.storage import read_state, write_state
 from supervised.classical.catalogue import BINNED, CODED, COUNTED, DENSE, SCALED
-from supervised.tables.columns import columns_like, typed_columns
+from supervised.tables.columns import typed_columns
 from supervised.tables.config import TableConfig
 from supervised.tables.encoding import Encoder
 from supervised.tables.table import read_table
@@ -20,7 +20,7 @@ NEW = {"C": ["A", "z", None], "other": [0, 0, 0], "x": [2.0, 100.0, None]}
 def encoded(style, old=OLD, new=NEW, scaling="z-score", **settings):
     encoder = Encoder(style, scaling)
     learned = encoder.fit_transform(typed_columns(read_table(old), TableConfig(**settings)))
-    return encoder, learned, encoder.transform(columns_like(read_table(new), encoder.kinds))
+    return encoder, learned, encoder.transform(encoder.columns_of(read_table(new)))
 
 
 def test_scaled_features_use_the_training_rows_statistics():
@@ -29,7 +29,7 @@ def test_scaled_features_use_the_training_rows_statistics():
     root = 2**0.5  # the filled column is 1, 3, 2, 2
     assert old == pytest.approx(np.array([[-root, 0, 0, 1], [root, 0, 1, 0], [0, 1, 0, 1], [0, 0, 0, 1]]))
     assert new == pytest.approx(np.array([[0, 0, 1, 0], [98 * root, 0, 0, 0], [0, 1, 0, 0]]))
-    assert encoder.unseen(columns_like(read_table(NEW), encoder.kinds)) == {"c": ["z"]}
+    assert encoder.unseen(encoder.columns_of(read_table(NEW))) == {"c": ["z"]}
     assert encoded(SCALED, scaling="min-max")[1][:, 0].tolist() == [0, 1, 0.5, 0.5]
 
 
@@ -77,7 +77,7 @@ def test_an_encoder_comes_back_from_a_file(tmp_path, style):
     encoder, _, expected = encoded(style, old, new, text=("a/b",))
     write_state(tmp_path / "e", encoder.state_dict())
     again = Encoder.from_state(read_state(tmp_path / "e"))
-    np.testing.assert_array_equal(again.transform(columns_like(read_table(new), again.kinds)), expected)
+    np.testing.assert_array_equal(again.transform(again.columns_of(read_table(new))), expected)
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

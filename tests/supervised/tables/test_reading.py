@@ -169,7 +169,7 @@ def test_other_columns_settle_what_one_leaves_open(saved):
         (CLEAN + "1,red\n" + BODY, "Row 6 .* has 2 cells, and row 1 has 3"),
         (CLEAN + "1,5,red,2024-01-01\n" + BODY, "Row 6 .* has 4 cells"),
         (CLEAN + '1,"red,2024-01-01\n' + BODY, "quotation mark"),
-        ("a,b,a\n1,2,3\n", "more than one column named 'a'"),
+        ("weight\n60,1\n61,2\n62,5\n", "Row 2 .* has 2 cells, and row 1 has 1"),
         ("a,b\n", "no rows"),
         (" \n\n", "is empty"),
     ],
@@ -237,7 +237,7 @@ def test_each_columns_kind():
         "PassengerId": [i + 1 for i in rows],
         "key": [f"k{i}" for i in rows],
         "x": [i + 1 for i in rows],
-        "paid": [i + 1 for i in rows],
+        "paid": [37 * i + 1 for i in rows],
         "postcode": [f"0{i % 3}120" for i in rows],
         "children": [["0", "1", "2", "3+"][i % 4] for i in rows],
         "code": [f"A1{i % 4}" for i in rows],
@@ -278,3 +278,82 @@ def test_whatever_a_csv_writer_wrote_comes_back(tmp_path_factory, rows, separato
     found = meaning(path, text=("words",))
     assert found["x"] == [x for x, _ in rows]
     assert found["words"] == [words.strip() for _, words in rows]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["85 m²", "120 m²"], [85, 120]),
+        (["1,200.5 sq ft", "900 sq ft"], [1200.5, 900]),
+        (["USD 12", "USD 7.5"], [12, 7.5]),
+        (["R$ 120,50", "R$ 3,00"], [120.5, 3]),
+        (["$ 12.00", "$ (3.00)", "$ -"], [12, -3, 0]),
+        (["1 year", "2 years"], [1, 2]),
+        (["12.5%", "50 %"], [12.5, 50]),
+        (["14:30", "0:01:30"], [14.5, 0.025]),
+        (["1.5", "007", "12"], [1.5, 7, 12]),
+        (["1A", "2A", "3A", "1"], ["1A", "2A", "3A", "1"]),
+        (["NA", "EMEA"], ["NA", "EMEA"]),
+        (["TRUE", "NA", "FALSE"], ["TRUE", None, "FALSE"]),
+        (["12/31/50", "1/2/39", "3/1/68"], ["1950-12-31", "2039-01-02", "1968-03-01"]),
+        (["2015-01", "Feb-15", "20141013T000000"], ["2015-01-01", "2015-02-01", "2014-10-13"]),
+        (
+            ["Mon, 05 Jan 2015", "31/01/2024, 14:05", "2024/02/03 4:05:06 PM GMT+1"],
+            ["2015-01-05", "2024-01-31", "2024-02-03"],
+        ),
+    ],
+)
+def test_more_spellings(cells, expected):
+    assert meaning({"a": cells})["a"] == expected
+
+
+def test_doubtful_amounts_are_refused(saved):
+    with pytest.raises(UserError, match="--decimal"):
+        meaning(saved("ort;preis\nA;250.000 €\nB;99.500 €\n"))
+    with pytest.raises(UserError, match=r"several units \(K, M\)"):
+        meaning({"a": [f"{i}K" for i in range(40)] + ["1.2M"]})
+
+
+@pytest.mark.parametrize("foot", ["Summe,45,", ",45,22.5", "East Total,45,22.5\nGrand Total,45,22.5"])
+def test_a_total_under_any_name(saved, foot):
+    path = saved("shop,n,half\n" + "".join(f"s{i % 2},{i},{i / 2}\n" for i in range(10)) + foot)
+    assert meaning(path)["n"] == list(range(10)) and "row 12" in " ".join(read_table(path).notes)
+
+
+def test_units_under_the_header_and_repeated_names(saved):
+    table = read_table(saved("a,b,a,b\nkg,m,kg,m\n" + "1,2,1,3\n" * 4))
+    assert list(table.cells) == ["a", "b", "b (2)"] and len(table) == 4 and len(table.notes) == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "rest", "is_header"),
+    [
+        ("land,2022,2015", "x,3.5,1", True),
+        ("name,1,2,3,4", "x,3,1,5,5", True),
+        ("text,spam", "buy it now my friend,spam", True),
+        ("kind,size", "a,big", True),
+        ("a,big", "a,big\nb,small\na,small\nb,big", False),
+        ("ham,see you at the shop", "ham,ok\nspam,win a prize", False),
+        ("2001,2005", "1999,2003", False),
+    ],
+)
+def test_whether_the_first_row_is_a_header(saved, first, rest, is_header):
+    table = read_table(saved(first + f"\n{rest}" * 12))
+    assert (list(table.cells) == first.split(",")) == is_header
+
+
+@pytest.mark.parametrize(
+    "name", ["Serial No.", "customerid", "EmployeeNumber", "id_cliente", "instant", "X", "Unnamed: 0.1"]
+)
+def test_a_counter_is_an_identifier_under_any_name(name):
+    assert kinds_of({name: range(1, 31), "a": [0.5] * 30, "b": [1] * 30})[name] == "an identifier"
+
+
+def test_what_a_data_frame_knows_is_kept():
+    frame = pd.DataFrame({"zip": pd.Categorical([1200, 1300])}, pd.to_datetime(["2024-01-02", "2024-01-03"]))
+    assert kinds_of(frame) == {"zip": "category", "time": "date"}
+    assert meaning(pd.DataFrame({"a": [1, "x", None]})) == {"a": ["1", "x", None]}
+
+
+def test_a_first_row_of_words_that_recur_is_no_row_of_units(saved):
+    assert len(read_table(saved("doors,seats\n" + "5more,more\n2,2\n3,4\n4,2\n" * 5))) == 20
