@@ -42,9 +42,9 @@ def data_for(pair: Pair, rows: int) -> tuple[ndarray, ndarray | None]:
 
 
 def least_seconds(*calls: Callable[[], Any]) -> list[float]:
-    """Of each call, taken in turn, and repeated while that is cheap."""
+    """Of each call, taken in turn: twice, since the first pays for fresh memory, and more while that is cheap."""
     times: list[list[float]] = []
-    while len(times) < MOST_REPEATS and np.sum(times) < ENOUGH_SECONDS * len(calls):
+    while len(times) < 2 or (len(times) < MOST_REPEATS and np.sum(times) < ENOUGH_SECONDS * len(calls)):
         times.append([])
         for call in calls:
             started = time.perf_counter()

@@ -20,7 +20,7 @@ def sgd(gradient: Array, past: Moments) -> tuple[Array, Moments]:
 def momentum(gradient: Array, past: Moments, beta: float = 0.9) -> tuple[Array, Moments]:
     """The velocity m <- beta m + g, which builds up along a steady slope and cancels across a ravine (Polyak, 1964)."""
     velocity = beta * past.mean + gradient
-    return velocity, past._replace(mean=velocity)
+    return velocity, Moments(velocity, past.square, past.updates)
 
 
 def adagrad(gradient: Array, past: Moments, eps: float = 1e-10) -> tuple[Array, Moments]:

@@ -9,7 +9,9 @@ Schedule = Literal["constant", "linear", "cosine"]
 def scheduled(start: float, schedule: Schedule, progress: float) -> float:
     """The value when the share `progress` of the budget is spent. Linear and cosine fall to 0 at its end."""
     progress = min(progress, 1.0)
-    return start * {"constant": 1.0, "linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2}[schedule]
+    if schedule == "cosine":
+        return start * ((1 + math.cos(math.pi * progress)) / 2)
+    return start * (1 - progress if schedule == "linear" else 1.0)
 
 
 def ramp(start: float, end: float, share: float, progress: float) -> float:

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from generative.cluster.gaussians import Gaussians
 from runkit.optimisers import Moments, adam
 
-STEPS = 10  # in one iteration
+STEPS = 3  # in one iteration
 
 
 class Coordinates:
@@ -24,6 +24,12 @@ class Coordinates:
         self.ends, self.size = [k, k + k * d], k + k * d + start.roots.size
         self.eye = np.ones(1) if start.diagonal else np.eye(d)
         self.below = np.zeros(1) if start.diagonal else np.tri(d, k=-1) / np.sqrt(d)
+        # Roughly the log-likelihood's. With it in Adam's eps, a small gradient gives a small step, and not a full one.
+        shares = start.weights
+        own = np.ones(1) if len(start.roots) < k else shares
+        each = d if start.diagonal and start.roots.shape[-1] == 1 else 1
+        spread = np.repeat(2 * each * own, start.roots[0].size).reshape(start.roots.shape)
+        self.curvature = np.concatenate([shares, np.repeat(shares, d), (spread * (self.eye + self.below**2)).ravel()])
 
     def likelihood(self, X: np.ndarray, vector: np.ndarray) -> tuple[float, np.ndarray, Gaussians]:
         """The mean log-likelihood, its gradient, and the mixture. With C a covariance, the sums over rows are
@@ -62,7 +68,7 @@ def climb(X: np.ndarray, start: Gaussians, reg_covar: float, rate: float) -> Ite
     while True:
         before = value
         for _ in range(STEPS):
-            direction, moments = adam(gradient, moments, b1=0.8, b2=0.95)
+            direction, moments = adam(gradient, moments, b1=0.8, b2=0.95, eps=rate * coordinates.curvature + 1e-8)
             vector += rate * direction
             value, gradient, mixture = coordinates.likelihood(X, vector)
         if value < before:

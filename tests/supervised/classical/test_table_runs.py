@@ -2,7 +2,6 @@ import csv
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,6 @@ from supervised import predict
 from supervised.classical.catalogue import MODELS
 from supervised.classical.fitting import search, training
 from supervised.classical.fitting.training import train
-
-STORED = Path(__file__).parents[2] / "stored"
 
 
 def shop(rows=90, seed=0):
