@@ -23,4 +23,5 @@ def test_a_stored_model_gives_the_same_answers(name):
     else:
         model = generative.load(STORED / name)
         answers = model.predict(rows) if name in ("kmeans", "gmm") else model.estimator.labels_[:4]
-    assert answers.tolist() == pytest.approx(EXPECTED["answers"][name], rel=1e-5, abs=1e-9)
+    expected = EXPECTED["answers"][name]
+    assert answers.tolist() == (expected if answers.dtype == object else pytest.approx(expected, rel=1e-5, abs=1e-9))
