@@ -1,5 +1,6 @@
 """Whatever `--data` names, as a matrix with a row for each example."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,15 +33,21 @@ class Data:
     known: Column | None = None  # classes or amounts to compare with
 
 
-def read_data(data: Any, config: UnlabelledConfig) -> Data:
-    """`data` is a path, a name, an array, a data frame or a dict of columns. What was found is printed."""
+def read_data(data: Any, config: UnlabelledConfig, check: Callable[[int], None] = lambda rows: None) -> Data:
+    """`data` is a path, a name, an array, a data frame or a dict of columns. What was found is printed.
+
+    `check` is told the number of rows as soon as that is known, so that it can refuse them.
+    """
     path = Path(data).expanduser() if isinstance(data, str | Path) else None
     if path and path.is_dir():
-        found = _from_folder(path, config)
+        found = _from_folder(path, config, check)
     elif isinstance(data, ndarray) or (path and path.suffix.lower() == ".npy"):
-        found = _from_array(_load_array(path) if path else data, str(path or "the array"), config)
+        array = np.atleast_1d(_load_array(path) if path else data)
+        check(len(array))
+        found = _from_array(array, str(path or "the array"), config)
     else:
-        found = _from_table(read_table(data, config), config)
+        check(len(table := read_table(data, config)))
+        found = _from_table(table, config)
     if len(found.matrix) < 2 or (found.matrix.min(0) == found.matrix.max(0)).all():
         raise UserError(f"{found.table.source} has no two examples that differ, so there is nothing to find.")
     return found
@@ -61,8 +68,9 @@ def _encoded(columns: list[Column], table: Table, config: UnlabelledConfig) -> D
     return Data(encoder.fit_transform(columns), table, columns, Fitted(None, encoder, reading=config.lasting()))
 
 
-def _from_folder(folder: Path, config: UnlabelledConfig) -> Data:
+def _from_folder(folder: Path, config: UnlabelledConfig, check: Callable[[int], None]) -> Data:
     paths, others = images_in(folder)
+    check(len(paths))
     names = [path.relative_to(folder) for path in paths]
     if others:
         print(f"Left out, since they are not images: {', '.join(first_few([path.name for path in others], 3))}.")

@@ -29,6 +29,13 @@ from supervised.classical.supervision import N_JOBS
 ADVICE = "Cluster a sample of the rows, or use KMeans, GaussianMixture or DBSCAN."
 
 
+class AllPairs:
+    """A method whose time grows with the square of the rows."""
+
+    def check_size(self, rows: int) -> None:
+        require_few_rows(rows, type(self).__name__, ADVICE)
+
+
 class DensityClustering(ClusterMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "metric": [StrOptions(METRICS)],
@@ -48,11 +55,11 @@ class Walk(NamedTuple):
     sources: np.ndarray  # the row that each was reached from, or -1
 
 
-def points_to_pair(model: BaseEstimator, X: Any, metric: Metric) -> np.ndarray:
-    """The checked, dense rows for a method whose time grows with the square of their number."""
+def points_to_pair(model: AllPairs, X: Any, metric: Metric) -> np.ndarray:
+    """The checked, dense rows."""
     X = validate_data(model, X, accept_sparse="csr", dtype=float, ensure_min_samples=2)
     (n, d), name = X.shape, type(model).__name__
-    require_few_rows(n, name, ADVICE)
+    model.check_size(n)
     memory.require(24 * n * d, f"{name} of {n:,} x {d:,} values", "Reduce the columns with PCA first.")
     points = metric.points(dense(X))
     with np.errstate(over="ignore"):

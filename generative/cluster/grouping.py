@@ -10,7 +10,7 @@ from numpy import ndarray
 from threadpoolctl import threadpool_limits
 
 from generative import plots
-from generative.cluster.catalogue import Method, fit_predict, method_of
+from generative.cluster.catalogue import Method, fit_predict, make, method_of
 from generative.cluster.choosing import adjusted_rand_score
 from generative.cluster.config import Config
 from generative.cluster.photo import Photo
@@ -39,7 +39,8 @@ def train(data: Any = None, *, verbose: bool = False, **settings: Any) -> Run:
                 return _finished(job, folder, photo.model, photo.write(folder))
         if config.segment:
             raise UserError("--segment is for a photo, such as --data beach.jpg.")
-        return _group(job, method, read_data(job.data, config))
+        check = getattr(make(method, config, 2), "check_size", lambda rows: None)
+        return _group(job, method, read_data(job.data, config, check))
 
 
 def _group(job: Job[Config], method: Method, found: Data) -> Run:

@@ -6,7 +6,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from generative.cluster.graphs import Dendrogram, DensityClustering, core_costs, numbered, points_to_pair, walk
+from generative.cluster.graphs import (
+    AllPairs,
+    Dendrogram,
+    DensityClustering,
+    core_costs,
+    numbered,
+    points_to_pair,
+    walk,
+)
 from supervised.classical.nearest.pairwise import Metric
 
 
@@ -61,7 +69,7 @@ def selected(tree: Condensed, leaves_only: bool) -> np.ndarray:
     return owners
 
 
-class HDBSCAN(DensityClustering):
+class HDBSCAN(AllPairs, DensityClustering):
     """Single linkage on max(distance(a, b), a's core distance, b's), which pushes rows in sparse regions away.
 
     A core distance is that to the `min_samples`-th nearest row, counting itself. Noise is labelled -1.

@@ -9,12 +9,12 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from generative.cluster.graphs import ADVICE, Dendrogram, numbered, points_to_pair, tops, walk
+from generative.cluster.graphs import AllPairs, Dendrogram, numbered, points_to_pair, tops, walk
 from runkit import memory
 from runkit.errors import UserError
 from runkit.jit import inlined, unlocked
 from runkit.threads import blocks, shared
-from supervised.classical.nearest.pairwise import Metric, columns_of, costs_from, require_few_rows
+from supervised.classical.nearest.pairwise import Metric, columns_of, costs_from
 
 WARD, COMPLETE, AVERAGE = range(3)
 LINKAGES = {"ward": WARD, "complete": COMPLETE, "average": AVERAGE}
@@ -176,7 +176,7 @@ def _merge_in_table(
             table[_cell(n, kept, names[i])] = gap
 
 
-class AgglomerativeClustering(ClusterMixin, BaseEstimator):
+class AgglomerativeClustering(AllPairs, ClusterMixin, BaseEstimator):
     """The whole tree of merges, cut into `n_clusters`, or below `distance_threshold`."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -207,7 +207,6 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
             raise UserError(f"Ward linkage is Euclidean. For the {self.metric} metric, choose another linkage.")
         metric = Metric.named(self.metric)
         n = len(points := points_to_pair(self, X, metric))
-        self.check_size(n)
         if (self.n_clusters or 0) > n:
             raise UserError(f"n_clusters={self.n_clusters} needs as many rows, and n_samples={n}.")
         if self.linkage == "single":
@@ -222,7 +221,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         return self
 
     def check_size(self, rows: int) -> None:
-        require_few_rows(rows, "AgglomerativeClustering", ADVICE)
+        super().check_size(rows)
         if self.linkage in ("complete", "average"):
             advice = "Ward and single linkage need no such table."
             memory.require(4 * rows**2, f"The distances between {rows:,} rows", advice)

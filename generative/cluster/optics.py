@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from generative.cluster.graphs import DensityClustering, core_costs, points_to_pair, walk
+from generative.cluster.graphs import AllPairs, DensityClustering, core_costs, points_to_pair, walk
 from generative.cluster.valleys import valleys
 from runkit.errors import UserError
 from supervised.classical.nearest.pairwise import Metric
@@ -14,7 +14,7 @@ from supervised.classical.nearest.pairwise import Metric
 COUNT_OR_SHARE = [Interval(Integral, 2, None, closed="left"), Interval(RealNotInt, 0, 1, closed="right")]
 
 
-class OPTICS(DensityClustering):
+class OPTICS(AllPairs, DensityClustering):
     """Row b's reachability from a is max(distance(a, b), a's core distance). The most reachable row is visited next.
 
     A core distance is that to the `min_samples`-th nearest row, counting itself.

@@ -32,8 +32,6 @@ def prepared(method: Method, found: Data, config: Config) -> tuple[Any, dict[str
     summary: dict[str, Any] = {}
     count, usual, choice = config.clusters, _suited(method, found, config), None
     estimator = make(method, config, count or 2, **usual)
-    if hasattr(estimator, "check_size"):  # before the time that choosing takes
-        estimator.check_size(len(matrix))
     if "distance_threshold" in config.model_kwargs:
         count = None
     elif method.counted_by and not count:

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
-from generative.cluster.graphs import ADVICE
+from generative.cluster.graphs import AllPairs
 from generative.cluster.kmeans import KMeans
 from runkit import memory
 from runkit.errors import UserError
@@ -119,7 +119,7 @@ def _inverse_of_laplacian(graph: Rows) -> Callable[[np.ndarray], np.ndarray]:
     return lambda v: linalg.blas.dtrsv(factor, linalg.blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
 
 
-class SpectralClustering(ClusterMixin, BaseEstimator):
+class SpectralClustering(AllPairs, ClusterMixin, BaseEstimator):
     """Cuts the graph where its links are weakest, so clusters may have any shape."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -170,7 +170,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
             advice = "Use affinity='nearest_neighbors', or KMeans."
             require_few_rows(rows, "SpectralClustering with the rbf affinity", advice, MOST_DENSE_ROWS)
             memory.require(8 * rows**2, f"The affinities between {rows:,} rows", advice)
-        require_few_rows(rows, "SpectralClustering", ADVICE)
+        super().check_size(rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

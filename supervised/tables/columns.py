@@ -192,7 +192,12 @@ def _identifies(column: Column, present: ndarray, names: list[str]) -> bool:
     """An identifier would leak the target wherever the rows were sorted or numbered by it."""
     if column.kind == "category":
         return len(present) >= ENOUGH_ROWS and len(column.labels) > 0.95 * len(present)
-    if column.kind != "number" or (present % 1).any() or len(np.unique(present)) <= 0.9 * len(present):
+    if (
+        column.kind != "number"
+        or (present[:100] % 1).any()
+        or (present % 1).any()
+        or len(np.unique(present)) <= 0.9 * len(present)
+    ):
         return False
     unnamed = column.name == names[0] == "column 1" and "column 2" not in names  # as a data frame's index is saved
     packed = np.ptp(present) < 2 * len(present)

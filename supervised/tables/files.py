@@ -3,6 +3,7 @@
 import csv
 import datetime
 import itertools
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -36,12 +37,40 @@ def read_text(path: Path, reading: Reading) -> Grid:
             sample = "".join(file.readlines(SNIFFED_CHARACTERS))[: 4 * SNIFFED_CHARACTERS].replace("\0", "")
             dialect = None if reading.separator else Detector().detect(sample, delimiters=list(",;\t|"))
             separator = _separator(reading.separator or (dialect and dialect.delimiter) or ",")
-            return _parsed(file, separator, path)._replace(separator=separator)
+            grid = encoding == "utf-8-sig" and _rectangle(path, separator, sample)
+            return (grid or _parsed(file, separator, path))._replace(separator=separator)
     except (UnicodeError, LookupError) as error:
         raise UserError(
             f"{path} is not {reading.encoding} text ({getattr(error, 'reason', error)}). Save it as CSV UTF-8, or name "
             "its encoding: --encoding cp1252 for Excel's plain CSV in Western languages, utf-16 for its Unicode text."
         ) from None
+
+
+def _rectangle(path: Path, separator: str, sample: str) -> Grid | None:
+    """Arrow is ten times as quick as `_parsed`, and agrees with it if rows are equal and quotes hide no separator."""
+    from pyarrow import csv as arrow
+
+    names = [str(i) for i in range(re.split("[\r\n]", sample)[0].count(separator) + 1)]
+    if separator == " " or not separator.isascii() or len(names) > MOST_COLUMNS:
+        return None
+    try:
+        with pa.OSFile(str(path)) as file:
+            table = arrow.read_csv(
+                file,
+                arrow.ReadOptions(column_names=names),
+                arrow.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
+                arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            )
+    except pa.ArrowInvalid:
+        return None
+    columns = []
+    for cells in table.columns:
+        if pc.any(pc.match_substring(cells, '"')).as_py():
+            if not pc.all(pc.match_substring_regex(cells, '^("[^"]*"|[^"]*)$')).as_py():
+                return None
+            cells = pc.utf8_trim(cells, '"')
+        columns.append(pc.utf8_trim(cells, PADDING).combine_chunks())
+    return Grid(columns, np.full(table.num_rows, len(names)), [])
 
 
 def _parsed(file: TextIO, separator: str, path: Path) -> Grid:
@@ -99,7 +128,7 @@ def read_parquet(path: Path) -> pa.Table:
     from pyarrow.parquet import ParquetFile
 
     try:
-        with path.open("rb") as file:
+        with pa.OSFile(str(path)) as file:
             return ParquetFile(file).read()
     except pa.ArrowException as error:
         raise UserError(f"{path} is damaged, or is not a Parquet file: {error}") from None

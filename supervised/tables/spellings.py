@@ -60,12 +60,14 @@ def hours_in(cells: pa.Array) -> ndarray:
 
 def seconds_by_order(cells: pa.Array) -> dict[str, ndarray]:
     """Dates as seconds since 1970, read in each order; NaN where that fails. A time zone is passed over."""
+    encoded = cells.dictionary_encode(null_encoding="encode")  # days repeat
+    cells, rows = encoded.dictionary, encoded.indices.to_numpy()
     cells = pc.replace_substring_regex(cells, r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:\6")
     cells = pc.replace_substring_regex(cells, r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*\.?,? ", "")
     cells = pc.if_else(matches(cells, DATE), cells, None)
     cells = pc.replace_substring_regex(cells, r"(:\d\d)(\.\d+)?( ?[AP]M)? ?(Z|[A-Z]{3,4})?([-+][\d:]+)?$", r"\1\3")
     cells = pc.replace_substring_regex(pc.replace_substring_regex(cells, r"(\d)T(\d)", r"\1 \2"), "[-/., ]+", " ")
-    return {order: _first_fit(cells, days + ANY_ORDER) for order, days in ORDERS.items()}
+    return {order: _first_fit(cells, days + ANY_ORDER)[rows] for order, days in ORDERS.items()}
 
 
 def _first_fit(cells: pa.Array, days: list[str]) -> ndarray:

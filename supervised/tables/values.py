@@ -20,6 +20,9 @@ GAPS = ("", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "#N/A"
 NO_VALUE = r"(?i)^(|\?|n\.?/?a\.?|nan|nat|null|none|<na>|[-–—.]+|#[a-z/0]+[!?]?)$"  # noqa: RUF001
 REGIONS = {"EU", "EMEA", "APAC", "LATAM"}  # beside which NA is North America
 MAYBE_THOUSANDS = r"^([-+]?([1-9]\d{0,2}\.\d{3}|\d+)|\D*)$"
+NUMBER_LIKE = (
+    r"^\D{0,6}\d[\d.,:' ]*([eE][-+]?\d+)?[^-/\d]*[23/]?\D*$"  # at a glance, to spare other columns the full test
+)
 LARGEST = 1e100  # so that squares and their sums stay finite
 
 # How a column was spelt: its "decimal" mark, "unit" or "order" of day and month, or whether "NA" was a category.
@@ -48,6 +51,8 @@ class Values:
             if self.table.typed or not all_match(cells, MAYBE_THOUSANDS) or not matches(cells, r"\d\.").any():
                 return Parsed(self._declared_gaps(plain), nowhere, {})
         except pa.ArrowInvalid:
+            if not matches(pc.utf8_normalize(cells.unique(), "NFKC"), NUMBER_LIKE).any():
+                return Parsed(np.full(len(cells), np.nan), np.flatnonzero(present(self._without_gaps(name))), {})
             if (cells := self._without_gaps(name)).null_count < len(cells) and all_match(cells, spellings.CLOCK):
                 return Parsed(spellings.hours_in(cells), nowhere, {"unit": "hour"})
         figures, unit = spellings.without_unit(self._without_gaps(name))

@@ -3,11 +3,13 @@
 import csv
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow
 
 from runkit.errors import UserError
 from runkit.storage import write_atomically
@@ -15,18 +17,26 @@ from supervised.tables.table import Table
 
 FORMULA = r"^[-+=@\t\r]"
 HARMLESS = r"^[-+]+$|^[-+]\p{Sc}?[\d., ]+([eE][-+]?\d+)?[%\p{Sc}]?$"  # a number, or a class such as + or -
-ROWS_AT_ONCE = 10_000
 
 
 def write_csv(path: Path, columns: Mapping[str, Any]) -> None:
     """Each column is a list or an array. With .tsv, tabs separate them."""
-    cells = [_inert(column) for column in columns.values()]
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", lineterminator="\n")
-    writer.writerow(_inert(list(columns)).to_pylist())
-    for start in range(0, len(cells[0]), ROWS_AT_ONCE):
-        writer.writerows(zip(*(column[start : start + ROWS_AT_ONCE].to_pylist() for column in cells), strict=True))
-    write_atomically(path, text.getvalue())
+    table = pa.table([_inert(column) for column in columns.values()], _inert(list(columns)).to_pylist())
+    try:  # Arrow quotes all text or none
+        text = _as_csv(table, _separator(path), "none")
+    except pa.ArrowInvalid:
+        text = _as_csv(table, _separator(path), "needed")
+    write_atomically(path, text)
+
+
+def _as_csv(table: pa.Table, separator: str, quoting: str) -> bytes:
+    file = io.BytesIO()
+    arrow.write_csv(table, file, arrow.WriteOptions(delimiter=separator, quoting_style=quoting, quoting_header=quoting))
+    return file.getvalue()
+
+
+def _separator(path: Path) -> str:
+    return "\t" if path.suffix.lower() == ".tsv" else ","
 
 
 def beside(table: Table, results: Mapping[str, Any], rows: Any = None) -> dict[str, Any]:
@@ -48,7 +58,7 @@ def check_writable(path: Path, data: str, result: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists():
             with path.open(encoding="utf-8", errors="replace", newline="") as file:
-                names = next(csv.reader(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ","), [result])
+                names = next(csv.reader(file, delimiter=_separator(path)), [result])
             ours = result in names and all(
                 name.startswith("probability of") for name in names[names.index(result) + 1 :]
             )
@@ -62,6 +72,9 @@ def _inert(column: Any) -> pa.Array:
     """With an apostrophe before what would be a formula."""
     cells = column if isinstance(column, pa.Array) else pa.array(column)
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+        return cells
+    with suppress(pa.ArrowInvalid):  # numbers are harmless, and quick to tell
+        cells.cast(pa.float64())
         return cells
     formulas = pc.and_not(pc.match_substring_regex(cells, FORMULA), pc.match_substring_regex(cells, HARMLESS))
     return pc.if_else(formulas, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

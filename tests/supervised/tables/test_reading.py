@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runkit.errors import UserError
+from supervised.tables import files
 from supervised.tables.columns import typed_columns
 from supervised.tables.config import TableConfig
 from supervised.tables.table import read_table
@@ -357,3 +358,21 @@ def test_what_a_data_frame_knows_is_kept():
 
 def test_a_first_row_of_words_that_recur_is_no_row_of_units(saved):
     assert len(read_table(saved("doors,seats\n" + "5more,more\n2,2\n3,4\n4,2\n" * 5))) == 20
+
+
+@given(
+    st.lists(
+        st.lists(
+            st.sampled_from(["a", " 1 ", "", '"q"', '""', '"', ' "s"', "\n", "\r\n", "é\0"]), min_size=2, max_size=2
+        ),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_the_quick_parser_agrees_with_the_careful_one_or_declines(tmp_path_factory, rows):
+    path, text = tmp_path_factory.mktemp("csv") / "t.csv", "x,y\n" + "".join(",".join(row) + "\n" for row in rows)
+    path.write_bytes(text.encode())
+    quick = files._rectangle(path, ",", text)
+    assert quick or '"' in text or "\n" in "".join(map("".join, rows))
+    if quick:
+        assert quick.columns == files._parsed(io.StringIO(text, newline=""), ",", path).columns
