@@ -23,7 +23,7 @@ ENOUGH_ROWS = 20  # to tell an identifier by its never repeating
 IDENTIFIER = re.compile(
     r"(.*[\W_])?(?i:id|uuid|idx|no\.?|nr\.?|number)|.*[a-z](Id|ID|No|Number)|(?i:id[\W_].*|row.*|index|#|unnamed.*)"
 )
-STEPS = re.compile(r"x|(?i:[tnk]|time|seconds?|minutes?|hours?|days?|weeks?|months?|years?|age|steps?|epochs?|period)")
+STEPS = re.compile(r"x\d*|(?i:[tnk]|time|seconds?|minutes?|hours?|days?|weeks?|months?|years?|age|steps?|epochs?|period)")
 MIXED_UNITS = r"^\p{Sc}?[\d.,]+ ?(?P<unit>\pL{0,4})$"
 UNSPACED = (
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"  # scripts with no spaces between words
@@ -203,7 +203,7 @@ def _identifies(column: Column, present: ndarray, names: list[str]) -> bool:
     packed = np.ptp(present) < 2 * len(present)
     counts = present[0] in (0, 1) and len(present) >= ENOUGH_ROWS and (np.diff(present) == 1).all() and len(names) > 2
     named = IDENTIFIER.fullmatch(column.name) or (packed and column.name.lower().endswith("id"))
-    return bool(unnamed or named or (counts and not STEPS.fullmatch(column.name)))
+    return bool(unnamed or named or (counts and column.name == names[0] and not STEPS.fullmatch(column.name)))
 
 
 def _names(table: Table, given: tuple[str, ...]) -> list[str]:
