@@ -49,11 +49,12 @@ def _suited(method: Method, found: Data, config: Config) -> dict[str, Any]:
     dense = {"min_samples": min(max(rows // 20, 2), 10)}
     # A column of 0s and 1s is often constant within a cluster, whose density would then have no bound.
     discrete = bool(((found.matrix == 0) | (found.matrix == 1)).all(0).any())
+    wide = found.matrix.shape[1] > 100  # a full covariance would take far more rows, and time
     return {
         "DBSCAN": dense,
         "OPTICS": dense | {"cluster_method": given.get("cluster_method", "xi" if "xi" in given else "dbscan")},
         "HDBSCAN": {"min_cluster_size": max(rows // 100, 5), "min_samples": min(rows, 5)},
-        "GaussianMixture": {"reg_covar": 0.05} if discrete else {},
+        "GaussianMixture": ({"reg_covar": 0.05} if discrete else {}) | ({"covariance_type": "diag"} if wide else {}),
         "SpectralClustering": {"n_neighbors": min(rows, 10)},
     }.get(method.estimator, {})
 

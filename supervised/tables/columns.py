@@ -23,7 +23,9 @@ ENOUGH_ROWS = 20  # to tell an identifier by its never repeating
 IDENTIFIER = re.compile(
     r"(.*[\W_])?(?i:id|uuid|idx|no\.?|nr\.?|number)|.*[a-z](Id|ID|No|Number)|(?i:id[\W_].*|row.*|index|#|unnamed.*)"
 )
-STEPS = re.compile(r"x\d*|(?i:[tnk]|time|seconds?|minutes?|hours?|days?|weeks?|months?|years?|age|steps?|epochs?|period)")
+STEPS = re.compile(
+    r"x\d*|(?i:[tnk]|time|seconds?|minutes?|hours?|days?|weeks?|months?|years?|age|steps?|epochs?|period)"
+)
 MIXED_UNITS = r"^\p{Sc}?[\d.,]+ ?(?P<unit>\pL{0,4})$"
 UNSPACED = (
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"  # scripts with no spaces between words
