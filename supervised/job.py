@@ -1,11 +1,13 @@
 """What surrounds every run on a user's data: its settings, its folder, and its closing words."""
 
+import os
 import shlex
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TextIO, TypeVar, cast
 
 from runkit import runs
 from runkit.errors import UserError
@@ -60,7 +62,12 @@ class Job(Generic[Config]):
         with runs.locked(folder):
             if not self.resumed:
                 runs.check_free(folder)
-            yield folder
+            try:
+                yield folder
+            except KeyboardInterrupt:
+                if (folder / runs.CHECKPOINT).exists():
+                    print(f"To go on, run this command with only --resume {shlex.quote(str(folder))}")
+                raise
 
     def write_config(self, folder: Path) -> None:
         """With the files' full paths, so that the run can be resumed or repeated from another folder."""
@@ -70,4 +77,21 @@ class Job(Generic[Config]):
 
 
 def speaking(verbose: bool) -> Any:
-    return nullcontext() if verbose else redirect_stdout(None)
+    return redirect_stdout(cast(TextIO, _Forgiving(sys.stdout)) if verbose else None)
+
+
+class _Forgiving:
+    """That nobody reads the output any more, as after `| head`, is no reason to lose the run."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> None:
+        try:
+            self.stream.write(text)
+            self.stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 
@@ -163,7 +164,7 @@ def test_a_run_is_never_overwritten_and_repeats_on_any_threads(run):
     np.testing.assert_array_equal(first.model.predict_proba(shop()), second.model.predict_proba(shop()))
 
 
-def test_a_stopped_search_goes_on_where_it_was(run, tmp_path, monkeypatch):
+def test_a_stopped_search_goes_on_where_it_was(run, tmp_path, monkeypatch, capsys):
     shop().to_csv(data := tmp_path / "shop.csv", index=False)
     whole, trials, tried = run(data, "whole", model="naive-bayes"), search.Search.trials, []
 
@@ -175,7 +176,8 @@ def test_a_stopped_search_goes_on_where_it_was(run, tmp_path, monkeypatch):
 
     monkeypatch.setattr(search.Search, "trials", stopped_once)
     with pytest.raises(KeyboardInterrupt):
-        run(data, model="naive-bayes")
+        run(data, model="naive-bayes", verbose=True)
+    assert f"--resume {tmp_path / 'run'}" in capsys.readouterr().out
     with pytest.raises(UserError, match="--resume"):
         supervised.load(tmp_path / "run")
     with pytest.raises(UserError, match="no longer"):
@@ -271,3 +273,11 @@ def test_a_few_new_rows_are_read_as_the_training_rows_were(run, tmp_path):
 def test_a_target_of_booleans_is_predicted_as_booleans(run):
     frame = shop().assign(verdict=lambda frame: frame.verdict == "good")
     assert (run(frame).model.predict(frame) == frame.verdict).all()
+
+
+def test_a_closed_pipe_does_not_lose_the_run(run, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert run(verbose=True).summary["status"] == "finished"
