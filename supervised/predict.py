@@ -36,7 +36,7 @@ def predict(config: Config) -> None:
     from supervised.tables.writing import beside, check_writable, write_csv
 
     model, out = load_model(Path(config.run).expanduser()), Path(config.out).expanduser()
-    table = read_table(config.data, build(Reading, model.reading | config.departures()))
+    table = read_table(config.data, build(Reading, model.reading | config.departures()), model.encoder.kinds)
     check_writable(out, config.data, "prediction")
     columns = model.encoder.columns_of(table)
     for remark in remarks(table, model.encoder.unseen(columns)):

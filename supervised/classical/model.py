@@ -74,7 +74,7 @@ class TableModel:
 
 def new_columns(encoder: Encoder, data: Any, reading: dict[str, Any]) -> list[Column]:
     """For a caller in Python, who is warned of what a command would print."""
-    table = read_table(data, build(Reading, reading))
+    table = read_table(data, build(Reading, reading), encoder.kinds)
     columns = encoder.columns_of(table)
     for remark in remarks(table, encoder.unseen(columns)):
         warnings.warn(remark, stacklevel=3)

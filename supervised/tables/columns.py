@@ -21,8 +21,9 @@ Kind = Literal["number", "date", "category", "text"]
 FEW_VALUES = 10  # as in 1, 2, 3, more: so few numbers beside a word are categories, not measurements with a slip
 ENOUGH_ROWS = 20  # to tell an identifier by its never repeating
 IDENTIFIER = re.compile(
-    r"(.*[\W_])?(?i:id|uuid|idx|no\.?|nr\.?|number)|.*[a-z](Id|ID|No|Number)|(?i:id[\W_].*|row.*|index|#|unnamed.*)"
+    r"(.*[\W_])?(?i:id|uuid|idx|no\.?|nr\.?|number)|.*[a-z](Id|ID|No|Number)|(?i:id[\W_].*|row[\W_]?(num|names?|index)?|index|#|unnamed.*)"
 )
+RUN_ON_ID = re.compile(r"(?i)(?!.*(pa|hum|ac|val|gr|sol|liqu|flu|lip|rap|cov|\bb|_b)id$).*id")  # customerid, not paid
 STEPS = re.compile(
     r"x\d*|(?i:[tnk]|time|seconds?|minutes?|hours?|days?|weeks?|months?|years?|age|steps?|epochs?|period)"
 )
@@ -109,7 +110,7 @@ def columns_like(table: Table, kinds: Mapping[str, Kind], habits: Mapping[str, H
 
 def column_as(values: Values, name: str, kind: Kind, known: Habits | None = None) -> Column:
     if kind == "category":
-        codes, labels, note = values.categories(name, known or {})
+        codes, labels, note = values.categories(name, known)
         return Column(name, kind, codes, labels, note, habits={"NA": "category"} if "NA" in labels else {})
     if kind == "text":
         return Column(name, kind, values.texts(name))
@@ -204,7 +205,7 @@ def _identifies(column: Column, present: ndarray, names: list[str]) -> bool:
     unnamed = column.name == names[0] == "column 1" and "column 2" not in names  # as a data frame's index is saved
     packed = np.ptp(present) < 2 * len(present)
     counts = present[0] in (0, 1) and len(present) >= ENOUGH_ROWS and (np.diff(present) == 1).all() and len(names) > 2
-    named = IDENTIFIER.fullmatch(column.name) or (packed and column.name.lower().endswith("id"))
+    named = IDENTIFIER.fullmatch(column.name) or (packed and RUN_ON_ID.fullmatch(column.name))
     return bool(unnamed or named or (counts and column.name == names[0] and not STEPS.fullmatch(column.name)))
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from runkit.settings import Natural
 
 Scaling = Literal["z-score", "min-max", "none"]
-LASTING = ("decimal", "dates", "gaps", "match_case")
+LASTING = ("decimal", "dates", "gaps", "not_gaps", "match_case")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,7 @@ class Reading:
     decimal: Literal["auto", "point", "comma"] = "auto"  # Is 1,234 a thousand and more (point), or near 1 (comma)?
     dates: Literal["auto", "day-first", "month-first"] = "auto"  # Is 01/02/2024 in February or in January?
     gaps: tuple[str, ...] = ()  # More spellings of a missing value, such as unknown or -999.
+    not_gaps: tuple[str, ...] = ()  # Spellings such as NA or null that are real categories.
     match_case: bool = False  # Keep categories apart that differ only in letter case.
 
     def departures(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import csv
 import datetime
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -14,9 +14,11 @@ import pyarrow.compute as pc
 
 from runkit.errors import UserError
 from supervised.tables.config import Reading
+from supervised.tables.spellings import loosely
 
 SNIFFED_CHARACTERS, CELLS_AT_ONCE = 2**14, 2**16
 MOST_COLUMNS, LONGEST_CELL = 100_000, 2**27
+NO_SEPARATOR = "\x1f"  # a control character that no text holds
 PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
@@ -27,16 +29,13 @@ class Grid(NamedTuple):
     separator: str = ""
 
 
-def read_text(path: Path, reading: Reading) -> Grid:
-    from clevercsv import Detector
-
+def read_text(path: Path, reading: Reading, expected: Collection[str]) -> Grid:
     encoding = "utf-8-sig" if reading.encoding.lower().replace("-", "") == "utf8" else reading.encoding
     csv.field_size_limit(LONGEST_CELL)
     try:
         with path.open(encoding=encoding, newline="") as file:
             sample = "".join(file.readlines(SNIFFED_CHARACTERS))[: 4 * SNIFFED_CHARACTERS].replace("\0", "")
-            dialect = None if reading.separator else Detector().detect(sample, delimiters=list(",;\t|"))
-            separator = _separator(reading.separator or (dialect and dialect.delimiter) or ",")
+            separator = _separator(reading.separator) if reading.separator else _sniffed(sample, expected)
             grid = encoding == "utf-8-sig" and _rectangle(path, separator, sample)
             return (grid or _parsed(file, separator, path))._replace(separator=separator)
     except (UnicodeError, LookupError) as error:
@@ -44,6 +43,20 @@ def read_text(path: Path, reading: Reading) -> Grid:
             f"{path} is not {reading.encoding} text ({getattr(error, 'reason', error)}). Save it as CSV UTF-8, or name "
             "its encoding: --encoding cp1252 for Excel's plain CSV in Western languages, utf-16 for its Unicode text."
         ) from None
+
+
+def _sniffed(sample: str, expected: Collection[str]) -> str:
+    """A file of one column has no separator, whatever punctuation its cells hold."""
+    from clevercsv import Detector
+
+    first, *others = [line for line in sample.splitlines() if line.strip()] or [""]
+    if [loosely(first.strip('"'))] == [loosely(name) for name in expected]:
+        return NO_SEPARATOR
+    dialect = Detector().detect(sample, delimiters=list(",;\t|"))
+    separator = "\t" if "\t" in first and not dialect else (dialect and dialect.delimiter) or ","
+    return (
+        separator if separator in first or 2 * sum(separator in line for line in others) > len(others) else NO_SEPARATOR
+    )
 
 
 def _rectangle(path: Path, separator: str, sample: str) -> Grid | None:
@@ -138,10 +151,15 @@ def as_text(column: pa.ChunkedArray) -> pa.Array:
     """A typed column as it would be written. Numbers lose nothing on the way."""
     if pa.types.is_timestamp(column.type) and column.type.tz:
         column = pc.local_timestamp(column)
+    if pa.types.is_duration(column.type):
+        spans = column.cast(pa.duration("us"), safe=False).to_pylist()
+        return pa.array(["" if span is None else _spelt(span) for span in spans], pa.large_string())
     try:
         cells = column.cast(pa.large_string()).combine_chunks()
     except pa.ArrowException:  # lists and the like
         cells = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string())
+    if pa.types.is_timestamp(column.type):
+        cells = pc.replace_substring_regex(cells, r"( 00:00:00)?(\.0+)?$", "")
     return pc.utf8_trim(cells.fill_null(""), PADDING)
 
 
@@ -159,8 +177,9 @@ def _spelt(cell: Any) -> str:
             text[-4:-3] == "." and text[-3:].isdecimal()
         )  # as text, 1.234 may mean a thousand and more
     if isinstance(cell, datetime.timedelta):
-        minutes, seconds = divmod(round(cell.total_seconds()), 60)
-        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        minutes, seconds = divmod(abs(cell.total_seconds()), 60)
+        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
+        return "-" * (cell.days < 0) + clock
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 

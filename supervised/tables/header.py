@@ -1,28 +1,39 @@
 """Which row a table starts on, and whether that row holds the columns' names."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 from numpy import ndarray
 
 from supervised.tables.files import Grid
+from supervised.tables.spellings import NO_VALUE, loosely
 
 SEARCHED_ROWS, TALLEST_TITLE = 200, 30
 FIGURE = re.compile(r"[-+\N{MINUS SIGN}(]?[$€£¥]?\s?[.,]?\d[\d\s.,]*(e[-+]?\d+)?\s?[%€)]?", re.IGNORECASE)
-NAME = re.compile(r"(?!(n/?a|nan|null|none)$).*[^\W\d]", re.IGNORECASE | re.DOTALL)  # and not a gap
 YEAR = re.compile(r"(18|19|20|21)\d\d")
 
 
 class Head:
     """The first rows that hold anything."""
 
-    def __init__(self, grid: Grid, used: ndarray) -> None:
+    def __init__(self, grid: Grid, used: ndarray, gaps: tuple[str, ...]) -> None:
         self.rows = used[:SEARCHED_ROWS]
         self.cells = np.array([column.take(self.rows).to_pylist() for column in grid.columns], object).T
         self.filled, self.figures = self.cells != "", _each(FIGURE.fullmatch, self.cells)
+        self.words = _each(lambda cell: re.search(r"[^\W\d]", cell) and not re.match(NO_VALUE, cell), self.cells)
+        self.words &= ~self.figures & ~np.isin(self.cells, [*gaps, "missing", "unknown"])
         self.lower = slice(len(self.rows) // 2, None)  # surely data
         self.numeric = 2 * self.figures[self.lower].sum(0) > self.filled[self.lower].sum(0)
+
+    def start(self, expected: Collection[str]) -> tuple[int, bool]:
+        """Where the table starts, and whether with a header. A model's `expected` names settle what they can."""
+        wanted = set(map(loosely, expected))
+        for i, row in enumerate(self.cells[: TALLEST_TITLE if wanted else 0]):
+            if wanted <= set(map(loosely, row)):
+                return i, True
+        unnamed = len(wanted) > 1 and all(re.fullmatch(r"column \d+", name) for name in wanted)
+        return (first := self.first()), not unnamed and self.holds_names(first)
 
     def first(self) -> int:
         """A title has fewer cells than a row of the table, whose header may leave the first one empty."""
@@ -39,13 +50,13 @@ class Head:
     def names_numbers(self, i: int, least: int) -> bool:
         """Whether the row has no figure, and words of its own over at least so many columns of figures."""
         cells = self.cells[:, self.numeric]
-        own = _each(NAME.match, cells[i]) & ((cells == cells[i]).sum(0) == 1)
+        own = self.words[i, self.numeric] & ((cells == cells[i]).sum(0) == 1)
         return not self.figures[i].any() and own.sum() >= least
 
     def holds_names(self, i: int) -> bool:
         row, below, numeric = self.cells[i], self.cells[i + 1 :], self.numeric
         figures = numeric & self.figures[i]
-        if _each(NAME.match, row[numeric & ~figures]).any() or (numeric.any() and not figures.any()):
+        if self.words[i, numeric].any() or (numeric.any() and not figures.any()):
             return True
         # Where a column's words repeat, a name is none of them.
         below = below[(below != row).any(1)]

@@ -2,31 +2,38 @@
 
 import itertools
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from runkit.errors import UserError, first_few
+from supervised.tables.config import Reading
 from supervised.tables.files import Grid
 from supervised.tables.header import FIGURE, TALLEST_TITLE, Head
 from supervised.tables.spellings import FIGURES, all_match, matches, numbers_in
 
-TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|average|mean):?", re.IGNORECASE)
+TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
+MEAN = re.compile(r"(average|mean):?", re.IGNORECASE)
+FEWEST_TERMS = 5  # of a sum that is no accident
 SUBTOTAL = r"(?i)\stotal:?$|^sub-?total"
 
 
-def find_table(grid: Grid, source: str, header_row: int | None) -> tuple[dict[str, pa.Array], np.ndarray, list[str]]:
+def find_table(
+    grid: Grid, source: str, reading: Reading, expected: Collection[str]
+) -> tuple[dict[str, pa.Array], np.ndarray, list[str]]:
     """The columns by name, the rows' numbers as a spreadsheet shows them, and notes for the user."""
     filled = np.stack([pc.not_equal(cells, "").to_numpy(zero_copy_only=False) for cells in grid.columns], 1)
+    header_row = reading.header_row
     used, notes = np.flatnonzero(filled.any(1)), list(grid.notes)
     if not len(used):
         raise UserError(f"{source} is empty.")
     if header_row and header_row - 1 not in used:
         raise UserError(f"Row {header_row:,} of {source} is empty, so it cannot be the --header-row.")
-    head = Head(grid, used if header_row is None else used[used >= header_row - 1])
-    first = head.first() if header_row is None else 0
-    top, headed = int(head.rows[first]), head.holds_names(first) if header_row is None else header_row > 0
+    head = Head(grid, used if header_row is None else used[used >= header_row - 1], reading.gaps)
+    first, headed = head.start(expected) if header_row is None else (0, header_row > 0)
+    top = int(head.rows[first])
     if not headed and first and head.rows[first - 1] == top - 1 and grid.lengths[top - 1] < grid.lengths[top]:
         _check_lengths(grid, filled, used[used >= top], top - 1, source)  # that is a header with too few names
     header = _row(grid, top) if headed else [""] * len(grid.columns)
@@ -80,7 +87,7 @@ def _repeats(grid: Grid, body: np.ndarray, header: list[str]) -> np.ndarray:
         body = body[pc.equal(cells.take(body), name).to_numpy(zero_copy_only=False)]
         if not len(body):
             break
-    return body if sum(map(bool, header)) > 1 else body[:0]
+    return body if sum(bool(name) and not FIGURE.fullmatch(name) for name in header) > 1 else body[:0]
 
 
 def _foot(grid: Grid, filled: np.ndarray, body: np.ndarray) -> np.ndarray:
@@ -91,31 +98,35 @@ def _foot(grid: Grid, filled: np.ndarray, body: np.ndarray) -> np.ndarray:
         once = pc.sum(pc.equal(grid.columns[column], cells[column])).as_py() == 1
         sums = [cell for cell in cells[column + 1 :] if cell]
         total = TOTAL.fullmatch(cells[column]) and once and sums and all(map(FIGURE.fullmatch, sums))
-        total = total or _sums_up(grid, body[: i + 1])
+        total = total or _sums_up(grid, body[: i + 1], bool(MEAN.fullmatch(cells[column])))
         remark = several and filled[row].sum() == 1 and column == 0 and once and not FIGURE.fullmatch(cells[0])
         if not total and not remark:
             break
         # A lone cell may be a row with gaps, unless it stands apart or was written without separators.
         if (
             total
-            or (row > body[i - 1] + 1 and filled[body[:i]].sum(1).min() > 1)
+            or (row > body[i - 1] + 1 and " " in cells[0] and filled[body[:i]].sum(1).min() > 1)
             or grid.lengths[row] < grid.lengths[body[0]]
         ):
             end = i
     return body[end:]
 
 
-def _sums_up(grid: Grid, rows: np.ndarray) -> bool:
-    """Whether each figure in the last row is the sum of those above it, as in a total under any name or none."""
+def _sums_up(grid: Grid, rows: np.ndarray, mean: bool) -> bool:
+    """Whether each figure in the last row is the sum, or the mean, of those above it."""
     figures = [cells for cells, last in zip(grid.columns, _row(grid, rows[-1]), strict=True) if FIGURE.fullmatch(last)]
-    return bool(figures) and all(_ends_in_its_sum(cells.take(rows)) for cells in figures)
+    return bool(figures) and all(_ends_in_its_sum(cells.take(rows), mean) for cells in figures)
 
 
-def _ends_in_its_sum(cells: pa.Array) -> bool:
+def _ends_in_its_sum(cells: pa.Array, mean: bool) -> bool:
     cells = cells.filter(pc.not_equal(cells, ""))
     for values in (numbers_in(cells, mark) for mark in FIGURES if all_match(cells, FIGURES[mark])):
-        # It must tower over the others, which chance seldom brings about.
-        if np.isclose(values[:-1].sum(), values[-1], 1e-6, 0) and values[-1] > 2.5 * np.abs(values[:-1]).max(initial=0):
+        above, last = values[:-1], values[-1]
+        if np.count_nonzero(above) < FEWEST_TERMS:
+            continue
+        # A sum must tower over the others, which chance seldom brings about.
+        towers = last > 2.5 * np.abs(above).max()
+        if np.isclose(above.mean(), last, 1e-2, 0) if mean else towers and np.isclose(above.sum(), last, 1e-6, 0):
             return True
     return False
 

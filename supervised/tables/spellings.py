@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
+# Among numbers and dates these are gaps. Among categories some may well be real.
+NO_VALUE = r"(?i)^(|\?|n\.?/?a\.?|nan|nat|null|none|<na>|[-–—.]+|#[a-z/0]+[!?]?)$"  # noqa: RUF001
 CURRENCY = r"(?:R|US|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|Rs\.?|kr\.?"
 BEFORE = rf"^(?P<sign>[-+]?)(?P<unit>{CURRENCY}) ?(?P<rest>-?[\d.,].*)$"
 AFTER = r"^(?P<sign>)(?P<rest>[-+]?[\d.,' ]*\d) ?(?P<unit>%|\p{Sc}|[\pL°][^\d\s]*[23]?(?: [^\d\s]+)?)$"
-CLOCK = r"^(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+CLOCK = r"^-?(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
 FIGURES = {  # by the decimal mark
     "point": r"^[-+]?((\d{1,3}([ ']\d{3})+|[1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
     "comma": r"^[-+]?((\d{1,3}([ ']\d{3})+|[1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?|,\d+)([eE][-+]?\d+)?$",
@@ -26,7 +28,7 @@ TIMES = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p"]
 LAST_SHORT_YEAR, CENTURY = 2039, 36_525 * 86_400  # so 40 is 1940; in seconds
 
 
-def without_unit(cells: pa.Array) -> tuple[pa.Array, str]:
+def without_unit(cells: pa.Array, known: str = "") -> tuple[pa.Array, str]:
     """The cells without any unit or currency that they share, and that unit."""
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
     cells = pc.replace_substring_regex(cells, r"^(\p{Sc} ?)?\((\p{Sc}?[\d.,]+)\)$", r"-\1\2")  # as accountants write
@@ -39,7 +41,7 @@ def without_unit(cells: pa.Array) -> tuple[pa.Array, str]:
         units = pc.replace_substring_regex(found, r"^(\pL{3,})s$", r"\1").unique().to_pylist()
         # A few values, some with a letter and some without, are more likely rooms or classes: 1, 1A, 2.
         grades = len(found) < count and "".join(units).isalpha() and len(cells.unique()) <= 10
-        if len(units) == 1 and len(found) > count / 2 and not grades:
+        if units == [known] or (len(units) == 1 and len(found) > count / 2 and not grades):
             sign, rest = pc.struct_field(parts, "sign"), pc.struct_field(parts, "rest")
             return pc.coalesce(pc.binary_join_element_wise(sign, rest, pa.scalar("", cells.type)), cells), units[0]
     return cells, ""
@@ -55,7 +57,7 @@ def hours_in(cells: pa.Array) -> ndarray:
     """Of times of day, and of durations."""
     parts = pc.extract_regex(cells, CLOCK)
     hours, minutes, seconds = (floats(pc.utf8_lpad(pc.struct_field(parts, i), 1, "0")) for i in range(3))
-    return hours + minutes / 60 + seconds / 3600
+    return (hours + minutes / 60 + seconds / 3600) * np.where(matches(cells, "^-"), -1, 1)
 
 
 def seconds_by_order(cells: pa.Array) -> dict[str, ndarray]:
@@ -93,6 +95,11 @@ def key_of(spelling: str, match_case: bool) -> str:
     if whole := re.fullmatch(r"0*(-?\d+)([.,]00?)?", key):
         key = whole[1]
     return key if match_case else key.casefold()
+
+
+def loosely(name: str) -> str:
+    """The same for two spellings of a column's name."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def floats(cells: pa.Array) -> ndarray:

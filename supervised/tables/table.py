@@ -1,7 +1,7 @@
 """A table as its user wrote it: named columns of text, from a file, a data frame or a built-in set."""
 
 import difflib
-import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from runkit.errors import UserError, first_few
 from supervised.tables import files
 from supervised.tables.config import Reading
 from supervised.tables.layout import find_table, named
+from supervised.tables.spellings import loosely
 
 BUILT_IN = (
     "iris",
@@ -57,7 +58,7 @@ class Table:
         """The column's own name, which may differ in letter case, spacing or underscores."""
         if name in self.cells:
             return name
-        alike = [own for own in self.cells if _loosely(own) == _loosely(name)]
+        alike = [own for own in self.cells if loosely(own) == loosely(name)]
         if len(alike) > 1:
             raise UserError(f"{name!r} could be {' or '.join(map(repr, alike))} in {self.source}. Spell it exactly.")
         return alike[0] if alike else None
@@ -70,8 +71,11 @@ class Table:
         raise UserError(" ".join([f"{self.source} has no column {name!r}. {hint}", *self.notes]))
 
 
-def read_table(data: Any, reading: Reading | None = None) -> Table:
-    """`data` is a file, the name of a built-in set, a data frame, or a dict of columns."""
+def read_table(data: Any, reading: Reading | None = None, expected: Collection[str] = ()) -> Table:
+    """`data` is a file, the name of a built-in set, a data frame, or a dict of columns.
+
+    The columns that a model has `expected` help to find the header.
+    """
     reading = reading or Reading()
     if not isinstance(data, str | Path):
         try:
@@ -87,11 +91,11 @@ def read_table(data: Any, reading: Reading | None = None) -> Table:
     try:
         if suffix in PARQUET:
             return _from_arrow(files.read_parquet(path), source, reading)
-        grid = files.read_workbook(path, reading) if suffix in WORKBOOKS else files.read_text(path, reading)
+        grid = files.read_workbook(path, reading) if suffix in WORKBOOKS else files.read_text(path, reading, expected)
     except OSError as error:
         others = f" The built-in tables are {', '.join(BUILT_IN)}." * (not suffix)
         raise UserError(f"Cannot read {source}: {error.strerror or error}.{others}") from None
-    return Table(source, *find_table(grid, source, reading.header_row), reading, separator=grid.separator)
+    return Table(source, *find_table(grid, source, reading, expected), reading, separator=grid.separator)
 
 
 def _from_arrow(table: pa.Table, source: str, reading: Reading) -> Table:
@@ -121,7 +125,3 @@ def _built_in(name: str) -> pa.Table:
     bunch = getattr(datasets, f"load_{name}")(**{"scaled": False} if name == "diabetes" else {})
     target = bunch.target_names[bunch.target] if "target_names" in bunch else bunch.target
     return pa.table(dict(zip(map(str, bunch.feature_names), bunch.data.T, strict=True)) | {"target": target})
-
-
-def _loosely(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

@@ -12,12 +12,10 @@ from numpy import ndarray
 
 from runkit.errors import UserError
 from supervised.tables import spellings
-from supervised.tables.spellings import FIGURES, all_match, floats, key_of, matches, present
+from supervised.tables.spellings import FIGURES, NO_VALUE, all_match, floats, key_of, matches, present
 from supervised.tables.table import Table
 
 GAPS = ("", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT")
-# Among numbers and dates these are gaps too. Among categories they may well be real.
-NO_VALUE = r"(?i)^(|\?|n\.?/?a\.?|nan|nat|null|none|<na>|[-–—.]+|#[a-z/0]+[!?]?)$"  # noqa: RUF001
 REGIONS = {"EU", "EMEA", "APAC", "LATAM"}  # beside which NA is North America
 MAYBE_THOUSANDS = r"^([-+]?([1-9]\d{0,2}\.\d{3}|\d+)|\D*)$"
 NUMBER_LIKE = (
@@ -55,13 +53,15 @@ class Values:
                 return Parsed(np.full(len(cells), np.nan), np.flatnonzero(present(self._without_gaps(name))), {})
             if (cells := self._without_gaps(name)).null_count < len(cells) and all_match(cells, spellings.CLOCK):
                 return Parsed(spellings.hours_in(cells), nowhere, {"unit": "hour"})
-        figures, unit = spellings.without_unit(self._without_gaps(name))
+        figures, unit = spellings.without_unit(self._without_gaps(name), known.get("unit", ""))
         fits = {mark: matches(figures, pattern) for mark, pattern in FIGURES.items()}
         mark, commas = max(fits, key=lambda mark: fits[mark].sum()), matches(figures, ",").any()
         misfits = np.flatnonzero(present(figures) & ~fits[mark])
         differ = fits["point"] & fits["comma"] & matches(figures, "[.,]")
         if differ.any() and fits["point"].sum() == fits["comma"].sum():
-            settled = self._decimal_mark or known.get("decimal")
+            habit = known.get("decimal")
+            between_commas = self.table.separator == "," and not commas
+            settled = self._decimal_mark or ("point" if habit and between_commas else habit)
             doubtful = commas or self.table.separator == ";" or re.fullmatch("€|EUR|kr.?|R\\$", unit)
             if doubtful and not settled and not len(misfits):
                 raise UserError(
@@ -91,13 +91,14 @@ class Values:
         misfits = np.flatnonzero(present(cells) & np.isnan(parsed[order]))
         return Parsed(parsed[order], misfits, {"order": order} if shown else {})
 
-    def categories(self, name: str, known: Habits) -> tuple[ndarray, list[str], str]:
+    def categories(self, name: str, known: Habits | None) -> tuple[ndarray, list[str], str]:
         """A code for each row (-1 for a gap), each code's commonest spelling, and a note of what was merged."""
         encoded = self.table.cells[name].dictionary_encode()
         words, rows = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        gaps = {*GAPS, *self.reading.gaps}
+        gaps = {*GAPS, *self.reading.gaps} - set(self.reading.not_gaps)
         others = set(words) - gaps
-        if "NA" in known or others & REGIONS or (len(others) > 1 and all(re.fullmatch("[A-Z]{2}", w) for w in others)):
+        places = others & REGIONS or (len(others) > 1 and all(re.fullmatch("[A-Z]{2}", word) for word in others))
+        if places if known is None else "NA" in known:
             gaps -= {"NA"} - set(self.reading.gaps)
         keys = [None if word in gaps else key_of(word, self.reading.match_case) for word in words]
         labels: dict[str, str] = {}

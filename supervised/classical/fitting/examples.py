@@ -64,8 +64,8 @@ def target_of(table: Table, config: Config, can_classify: bool, can_regress: boo
     if target and target.kind == "date":
         raise UserError(f"The target {name!r} holds dates. Give it as a number, such as days from some start.")
     if target and target.kind == "number" and (kind or not _are_classes(target, can_classify, can_regress)):
-        return _varied(target)
-    target = _varied(column_as(values, name, "category"))
+        return _varied(table, target)
+    target = _varied(table, column_as(values, name, "category"))
     count, rows = len(target.labels), np.count_nonzero(~target.gaps)
     if count > MOST_CLASSES or (count > FEW_CLASSES and count > rows / 2):
         raise UserError(
@@ -85,7 +85,8 @@ def labelled(columns: list[Column], target: Column, table: Table) -> Examples:
     """The rows that have a target. The others are named in the table's notes."""
     if len(gaps := table.row_numbers[target.gaps]):
         rows = ", ".join(first_few([f"{row:,}" for row in gaps], 5))
-        table.notes.append(f"Left out {len(gaps):,} of {len(table):,} rows, whose {target.name} is missing: {rows}.")
+        note = f"Left out {len(gaps):,} of {len(table):,} rows, whose {target.name} is missing: {rows}."
+        table.notes.append(note + _gap_words(table, target))
     if len(gaps) == len(table):
         raise UserError(f"No row of {table.source} has a value in the column {target.name!r}.")
     used = [column for column in columns if not column.left_out]
@@ -132,10 +133,16 @@ def _are_classes(target: Column, can_classify: bool, can_regress: bool) -> bool:
     return count == 2 or (whole and like_codes and count <= min(FEW_CLASSES, len(present) / 3))
 
 
-def _varied(target: Column) -> Column:
+def _gap_words(table: Table, target: Column) -> str:
+    words = set(table.cells[table.name_of(target.name)].filter(target.gaps).unique().to_pylist()) - {""}
+    return f" If {min(words)!r} is a class, name it in --not-gaps." if words and target.kind == "category" else ""
+
+
+def _varied(table: Table, target: Column) -> Column:
     present = target.values[~target.gaps]
     if len(present) < FEWEST_ROWS:
         raise UserError(f"Only {len(present)} rows have a value in {target.name!r}, and it takes {FEWEST_ROWS}.")
     if (present == present[0]).all():
-        raise UserError(f"The target {target.name!r} is the same in every row, so there is nothing to learn.")
+        problem = f"The target {target.name!r} is the same in every row, so there is nothing to learn."
+        raise UserError(problem + _gap_words(table, target))
     return target

@@ -110,7 +110,7 @@ def _split(table: Table, examples: Examples, config: Config) -> tuple[Examples, 
         if len(learned) < 2:
             raise UserError(f"A --test-share of {config.test_share:g} leaves {len(learned)} of the rows to learn from.")
         return learned, test, table
-    other = read_table(config.test_data, config)
+    other = read_table(config.test_data, config, [each.name for each in (*examples.columns, examples.target)])
     kinds, habits = ({each.name: getattr(each, part) for each in examples.columns} for part in ("kind", "habits"))
     target, columns = examples.target, columns_like(other, kinds, habits)
     test = examples_like(other, columns, target.name, target.labels if examples.classify else None, target.habits)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from runkit.errors import UserError
 from supervised.tables import files
-from supervised.tables.columns import typed_columns
+from supervised.tables.columns import columns_like, typed_columns
 from supervised.tables.config import TableConfig
 from supervised.tables.table import read_table
 
@@ -376,3 +376,47 @@ def test_the_quick_parser_agrees_with_the_careful_one_or_declines(tmp_path_facto
     assert quick or '"' in text or "\n" in "".join(map("".join, rows))
     if quick:
         assert quick.columns == files._parsed(io.StringIO(text, newline=""), ",", path).columns
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x\n1\n2\n3\n2\n8",
+        "x,z\n1,1\n1,1\n1,1\n3,3",
+        "name,x,z\nlow,1,2\nhigh,5,6\naverage,3,4",
+        "0,1\n0,1\n1,1\n0,1",
+        "text\n" + "good film\nbad film\nIt was fine; not great\n" * 9 + "so, so",
+        "who,a,b\nAnn,n.a.,#DIV/0!\nBo,1,2\nCy,3,5\nDi,4,4\nEd,2,2",
+    ],
+)
+def test_an_ordinary_table_keeps_every_row(saved, text):
+    table = read_table(saved(text))
+    assert list(table.cells) == text.split("\n")[0].split(",") and len(table) == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "habits", "expected"),
+    [
+        ("x,z\n1.234,1", "number", {"decimal": "comma"}, [1.234]),
+        ("x;z\n1.234;1", "number", {"decimal": "comma"}, [1234]),
+        ("x\n60,1\n61,2", "number", {}, [60.1, 61.2]),
+        ("x\n5 kg\n0", "number", {"unit": "kg"}, [5, 0]),
+        ("x\nGood; I liked it\nBad; too long", "text", {}, ["Good; I liked it", "Bad; too long"]),
+        ("x,k\nNA,1\nUS,2\nFR,3", "category", {}, [-1, 1, 0]),
+    ],
+)
+def test_a_models_habits_settle_a_small_file(saved, text, kind, habits, expected):
+    (column,) = columns_like(read_table(saved(text), expected=["x"]), {"x": kind}, {"x": habits})
+    assert column.values.tolist() == expected
+
+
+def test_a_models_names_settle_the_header(saved):
+    assert list(read_table(saved("550,450\n1,2"), expected=["450", "550"]).cells) == ["550", "450"]
+    assert len(read_table(saved("u,p\nv,q"), expected=["column 1", "column 2"])) == 2
+
+
+def test_durations_in_any_resolution_and_words_kept_from_being_gaps():
+    for unit in ("s", "ns"):
+        assert meaning({"a": np.array([90, -5400], "m8[s]").astype(f"m8[{unit}]")})["a"] == [0.025, -1.5]
+    assert meaning({"a": ["null", "alt"]}, not_gaps=("null",))["a"] == ["null", "alt"]
+    assert set(kinds_of({"k": [0.5] * 30, "amount_paid": range(30), "row_spacing": range(30)}).values()) == {"number"}
