@@ -44,15 +44,26 @@ class Weights:
 
 
 class Descent:
-    """An optimiser's rule, after shortening any gradient that is longer than `max_grad_norm` (0: no limit)."""
+    """An optimiser's rule, after shortening any gradient that is longer than `max_grad_norm` (0: no limit).
+
+    Each step also shrinks the matrices by the share lr * `weight_decay`, as in AdamW.
+    """
 
     def __init__(
-        self, module: nn.Module, max_grad_norm: float, hardware: Hardware | None = None, rule: Rule = adam
+        self,
+        module: nn.Module,
+        max_grad_norm: float,
+        hardware: Hardware | None = None,
+        rule: Rule = adam,
+        weight_decay: float = 0,
     ) -> None:
         self.weights, self.max_grad_norm, self.rule = Weights(module), max_grad_norm, rule
         self.check_finite, vector = self.weights.check_finite, self.weights.vector
         self.moments = Moments(torch.zeros_like(vector), torch.zeros_like(vector), vector.new_zeros(()))
-        self._compiled = None
+        self._decay, self._compiled = None, None
+        if weight_decay:
+            shares = [each.new_full([each.numel()], weight_decay * (each.ndim > 1)) for each in self.weights.parameters]
+            self._decay = torch.cat(shares)
         if hardware and not hardware.compiled:
             keep_freed_memory()
         if hardware and hardware.compiles_optimiser:  # torch would make a dozen temporaries as long as the weights
@@ -71,7 +82,10 @@ class Descent:
         if self.max_grad_norm:
             gradient = clip_norm(gradient, self.max_grad_norm)
         direction, moments = self.rule(gradient, self.moments)
-        self.weights.vector.copy_(self.weights.vector - lr * self._direction(direction, moments))
+        direction = self._direction(direction, moments)
+        if self._decay is not None:
+            direction = direction + self._decay * self.weights.vector
+        self.weights.vector.copy_(self.weights.vector - lr * direction)
         for old, new in zip(self.moments, moments, strict=True):
             if new is not old:
                 old.copy_(new)
@@ -91,9 +105,8 @@ class MuonDescent(Descent):
     """Muon for the matrices of `hidden`, which then move equally in every direction, and Adam for the other weights."""
 
     def __init__(self, module: nn.Module, hidden: nn.Module, max_grad_norm: float, weight_decay: float) -> None:
-        super().__init__(module, max_grad_norm)
+        super().__init__(module, max_grad_norm, weight_decay=weight_decay)
         self.matrices = {weights for weights in hidden.parameters() if weights.ndim > 1}
-        self.weight_decay = weight_decay
 
     def _direction(self, usual: Tensor, moments: Moments) -> Tensor:
         parameters = self.weights.parameters
@@ -103,9 +116,35 @@ class MuonDescent(Descent):
             if weights in self.matrices:
                 step = orthogonalised(mean.view(len(weights), -1))
                 parts[i] = 0.2 * math.sqrt(max(step.shape)) * step.reshape(-1)  # about as long as Adam's
-            if weights.ndim > 1:
-                parts[i] = parts[i] + self.weight_decay * weights.detach().reshape(-1)
         return torch.cat(parts)
+
+
+class Average:
+    """A running mean of a module's weights, which samples better than the latest do. At first it forgets quickly."""
+
+    def __init__(self, module: nn.Module, weights: Weights, decay: float) -> None:
+        names = {parameter: name for name, parameter in module.named_parameters()}
+        self.shapes = {names[parameter]: parameter.shape for parameter in weights.parameters}
+        self.latest, self.decay = weights.vector, decay
+        self.mean, self.updates = weights.vector.clone(), weights.vector.new_zeros(())
+
+    def update(self) -> None:
+        decay = ((1 + self.updates) / (10 + self.updates)).clamp(max=self.decay)
+        self.mean.copy_(self.latest + decay * (self.mean - self.latest))
+        self.updates.copy_(self.updates + 1)
+
+    def named(self) -> State:
+        """As arrays, by the names in the module's `state_dict`."""
+        parts = self.mean.split([shape.numel() for shape in self.shapes.values()])
+        pairs = zip(self.shapes.items(), parts, strict=True)
+        return {name: part.view(shape).numpy(force=True).copy() for (name, shape), part in pairs}
+
+    def state_dict(self) -> State:
+        return {"mean": self.mean.numpy(force=True).copy(), "updates": self.updates.numpy(force=True).copy()}
+
+    def load_state_dict(self, state: State) -> None:
+        self.mean.copy_(torch.from_numpy(state["mean"]))
+        self.updates.copy_(torch.from_numpy(state["updates"]))
 
 
 def minibatches(rows: np.ndarray, size: int, epochs: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

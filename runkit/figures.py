@@ -74,5 +74,5 @@ def draw_learning_curve(
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_title(title, parse_math=False)
     if axes.lines:
-        axes.legend(loc="lower right", frameon=False)
+        axes.legend(loc="best", frameon=False)
     save(figure, path)

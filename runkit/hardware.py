@@ -30,9 +30,17 @@ class Hardware:
 
     @classmethod
     def choose(
-        cls, model: nn.Module, batch_size: int, device: str, threads: int | None, compile: bool, mixed: bool = False
+        cls,
+        model: nn.Module,
+        batch_size: int,
+        device: str,
+        threads: int | None,
+        compile: bool,
+        mixed: bool = False,
+        images: bool = False,
     ) -> "Hardware":
-        convolutional = any(isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d) for layer in model.modules())
+        """Work on `images` is treated as convolutions are: as large, and as beyond what is compiled for a CPU."""
+        convolutional = images or any(isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d) for layer in model.modules())
         work = batch_size * sum(weights.numel() for weights in model.parameters())
         small = work < SMALL_WORK and not convolutional
         if device == "auto":
@@ -81,3 +89,19 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]), using_threads(1):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+@contextmanager
+def drawing_from(seed: int, device: torch.device) -> Iterator[None]:
+    """Draw torch's random numbers on `device` from `seed`, in CUDA graphs too, and leave the user's generator alone."""
+    generator = torch.default_generator
+    if device.type == "cuda":
+        generator = torch.cuda.default_generators[device.index or torch.cuda.current_device()]
+    elif device.type == "mps":
+        generator = torch.mps._get_default_mps_generator()
+    state = generator.get_state()
+    generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        generator.set_state(state)

@@ -12,6 +12,7 @@ from runkit.storage import write_atomically
 Row = dict[str, float]  # "steps", then values under Stable-Baselines3's tag names
 
 EVENTS = "events.out.tfevents.{}.palaestra"
+PICTURES = "samples"  # the tag, and the folder that keeps them by step
 
 
 def write_table(folder: Path, history: list[Row]) -> None:
@@ -34,6 +35,22 @@ class EventLog:
         self.started = time.time() - (history[-1].get("time/train_seconds", 0) if history else 0)
         self._append([Event(wall_time=self.started, file_version="brain.Event:2").SerializeToString()])
         self.add(history)
+        self.pictures, last = folder / PICTURES, history[-1]["steps"] if history else 0
+        for path in sorted(self.pictures.glob(f"step-{'[0-9]' * 9}.png")):
+            step = int(path.stem.removeprefix("step-"))
+            self._log_picture(step, path.read_bytes()) if step <= last else path.unlink()
+
+    def add_picture(self, step: int, png: bytes) -> None:
+        self.pictures.mkdir(exist_ok=True)
+        write_atomically(self.pictures / f"step-{step:09}.png", png)
+        self._log_picture(step, png)
+
+    def _log_picture(self, step: int, png: bytes) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+
+        event = Event(wall_time=time.time(), step=step)
+        event.summary.value.add(tag=PICTURES).image.encoded_image_string = png
+        self._append([event.SerializeToString()])
 
     def add(self, rows: list[Row]) -> None:
         from tensorboard.compat.proto.event_pb2 import Event

@@ -90,6 +90,21 @@ class Plan:
     unit: str = "steps"  # what the learner's steps are
     clock: Clock | None = None
     keeps_latest: bool = False  # not the best, where evaluations are too rough to choose by
+    patience: int = 0  # stop once this many steps have brought no better evaluation; 0: never
+    picture: Callable[[], bytes] | None = None  # a PNG of what was just evaluated, for TensorBoard
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What a run calls its result and its scores. The defaults are an agent's."""
+
+    result: str = "policy"
+    file: str = runs.POLICY
+    score: str = "mean return"
+    train_tag: str = TRAIN_SCORE
+    eval_tag: str = EVAL_SCORE
+    train_label: str = "training, last 100 episodes"
+    unscored: dict[str, Any] = field(default_factory=lambda: {"eval_mean": None, "eval_std": None, "eval_episodes": 0})
 
 
 @dataclass
@@ -97,6 +112,7 @@ class Trainer:
     SAVED = ("history", "train_seconds", "best", "scheduled_from", "unevaluated", "paid_off_at")
 
     learner: Learner
+    naming: Naming = field(default_factory=Naming)
     history: list[Row] = field(default_factory=list)
     train_seconds: float = 0.0  # inside `learner.step` alone
     best: State | None = None  # of the evaluated snapshots: {"snapshot", "steps", "score", "conditions"}
@@ -117,7 +133,7 @@ class Trainer:
                 # On fresh seeds, since the ones that chose the best snapshot flatter it.
                 score = self.learner.score(self.kept(), derive_seed(plan.seed, "final"), final=True)
                 self.summary |= {"status": "finished"} | score.summary()
-                if show and not any(EVAL_SCORE in row for row in self.history):
+                if show and not any(self.naming.eval_tag in row for row in self.history):
                     show(self.learner.steps, signals.pending)
             if folder:
                 write_json(folder / runs.SUMMARY, self.summary)
@@ -137,6 +153,10 @@ class Trainer:
 
     def reached(self, score: float | None) -> bool:
         return score is not None and self.best is not None and self.best["score"] >= score
+
+    def stalled(self, plan: Plan) -> bool:
+        judged = self.best and self.history and self.naming.eval_tag in self.history[-1]
+        return bool(judged and self.best and 0 < plan.patience <= self.history[-1]["steps"] - self.best["steps"])
 
     def kept(self) -> State:
         """The best snapshot, or the latest where none has been evaluated."""
@@ -167,7 +187,7 @@ class Trainer:
             self.history.append(row)
             if events:
                 events.add([row])
-            tell(row, EVAL_SCORE in row)
+            tell(row, self.naming.eval_tag in row)
 
         if self.best and self.best["conditions"] != plan.conditions:
             self.best |= {"score": self._score(self.kept(), plan).mean, "conditions": plan.conditions}
@@ -177,9 +197,11 @@ class Trainer:
                 tell(self.unevaluated, False, "  evaluating")
                 log(self.unevaluated | self._evaluate(plan))
                 self.unevaluated = None
+                if events and plan.picture:
+                    events.add_picture(learner.steps, plan.picture())
                 if show:
                     show(learner.steps, signals.pending)
-            if self._spent(plan) >= plan.steps or self.converged or self.reached(plan.stop_at):
+            if self._spent(plan) >= plan.steps or self.converged or self.reached(plan.stop_at) or self.stalled(plan):
                 return
 
             before, started = self._spent(plan), time.perf_counter()
@@ -192,7 +214,7 @@ class Trainer:
             if last or due or crossed(log_every, before, after):
                 row, shown = self._row(), now
                 # While no episode has ended, an evaluation would run to its cap.
-                affordable = not plan.thrifty or (TRAIN_SCORE in row and learner.steps >= self.paid_off_at)
+                affordable = not plan.thrifty or (self.naming.train_tag in row and learner.steps >= self.paid_off_at)
                 if (last and self.best) or ((due or (last and plan.eval_every)) and affordable):
                     self.unevaluated = row
                 else:
@@ -229,8 +251,8 @@ class Trainer:
     def _save(self, status: str, folder: Path | None) -> None:
         steps = self.learner.steps
         self.summary = {"status": status, "steps": steps, "train_seconds": self.train_seconds}
-        self.summary["policy_steps"] = self.best["steps"] if self.best else steps
-        self.summary |= {"eval_mean": None, "eval_std": None, "eval_episodes": 0}
+        self.summary[f"{self.naming.result}_steps"] = self.best["steps"] if self.best else steps
+        self.summary |= self.naming.unscored
         if self.converged is not None:
             self.summary["converged"] = self.converged
         if folder:
@@ -238,16 +260,16 @@ class Trainer:
             self._write_results(folder)
 
     def _write_results(self, folder: Path) -> None:
-        write_state(folder / runs.POLICY, self.kept())
+        write_state(folder / self.naming.file, self.kept())
         write_table(folder, self.history)
         write_json(folder / runs.SUMMARY, self.summary)
 
     def _draw(self, folder: Path, plan: Plan) -> None:
-        curves = {EVAL_SCORE: "evaluation", TRAIN_SCORE: "training, last 100 episodes"}
-        draw_learning_curve(folder / runs.CURVE, plan.title, self.history, curves, plan.unit, "mean return")
+        curves = {self.naming.eval_tag: "evaluation", self.naming.train_tag: self.naming.train_label}
+        draw_learning_curve(folder / runs.CURVE, plan.title, self.history, curves, plan.unit, self.naming.score)
 
     def _describe(self, row: Row, plan: Plan) -> str:
-        evaluated = next((past for past in reversed(self.history) if EVAL_SCORE in past), {})
-        scores = {"train": row.get(TRAIN_SCORE), "eval": evaluated.get(EVAL_SCORE)}
+        evaluated = next((past for past in reversed(self.history) if self.naming.eval_tag in past), {})
+        scores = {"train": row.get(self.naming.train_tag), "eval": evaluated.get(self.naming.eval_tag)}
         shown = [f"{name} {value:.5g}" for name, value in scores.items() if value is not None]
         return "  ".join([*shown, plan.clock.remark() if plan.clock else f"{row['time/fps']:,.0f} {plan.unit}/s"])

@@ -134,11 +134,12 @@ class SimulatedDevice(TorchDispatchMode):
     @contextmanager
     def graph(self, graph, pool=None, stream=None, capture_error_mode="global"):
         self.wait()
-        self.recording = graph.steps
+        self.recording, generator = graph.steps, torch.get_rng_state()
         try:
             yield
         finally:
             self.recording = None
+            torch.set_rng_state(generator)  # to record a draw is not to make it
 
     def replay(self, steps):
         self.replays += 1
@@ -162,6 +163,8 @@ class SimulatedDevice(TorchDispatchMode):
         return {
             "is_available": lambda: True,
             "is_bf16_supported": lambda **_: False,  # autocast passes over meta tensors
+            "default_generators": (torch.default_generator,),
+            "current_device": lambda: 0,
             "mem_get_info": lambda device: (2**33, 2**33),
             "synchronize": lambda device=None: self.wait(),
             "Stream": lambda: stream,
