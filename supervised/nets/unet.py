@@ -15,9 +15,8 @@ class Stage(nn.Module):
 
     def __init__(self, width: int, embedding: int) -> None:
         super().__init__()
-        self.first, self.second = (
-            nn.Sequential(nn.GroupNorm(max(width // 8, 1), width), nn.SiLU(), nn.Conv2d(width, width, 3, padding=1))
-            for _ in range(2)
+        self.first, self.second = (  # one group, since a CPU takes ten times as long over several narrow ones
+            nn.Sequential(nn.GroupNorm(1, width), nn.SiLU(), nn.Conv2d(width, width, 3, padding=1)) for _ in range(2)
         )
         self.shift = nn.Linear(embedding, width) if embedding else None
 
@@ -27,26 +26,33 @@ class Stage(nn.Module):
 
 
 class UNet(nn.Module):
-    """[N, inputs, H, W] to [N, outputs, H, W], for any H and W. `widths` has the channels at each resolution."""
+    """[N, inputs, H, W] to [N, outputs, H, W], for any H and W. `widths` has the channels at each resolution.
 
-    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], embedding: int = 0) -> None:
+    Each square of `fold` x `fold` pixels enters and leaves as the channels of one. That loses nothing, and spares the
+    finest resolutions, which cost the most.
+    """
+
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], embedding: int = 0, fold: int = 1) -> None:
         super().__init__()
-        self.entry, self.exit = nn.Conv2d(inputs, widths[0], 3, padding=1), nn.Conv2d(widths[0], outputs, 3, padding=1)
+        self.fold = fold
+        self.entry = nn.Conv2d(inputs * fold**2, widths[0], 3, padding=1)
         self.descending = nn.ModuleList(Stage(width, embedding) for width in widths[:-1])
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))
         self.bottom = Stage(widths[-1], embedding)
-        self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.ascending = nn.ModuleList(Stage(width, embedding) for width in widths[:-1])
+        self.exit = nn.Conv2d(widths[0], outputs * fold**2, 3, padding=1)
 
     def forward(self, x: Tensor, embedding: Tensor | None = None) -> Tensor:
-        (height, width), multiple = x.shape[2:], 2 ** len(self.down)
-        x = F.pad(x, (0, -width % multiple, 0, -height % multiple)).to(memory_format=torch.channels_last)
+        (height, width), multiple = x.shape[2:], self.fold * 2 ** len(self.down)
+        x = F.pixel_unshuffle(F.pad(x, (0, -width % multiple, 0, -height % multiple)), self.fold)
         with precision.reduced(x.device):
-            x, skips = self.entry(x), []
+            x, skips = self.entry(x.to(memory_format=torch.channels_last)), []
             for stage, down in zip(self.descending, self.down, strict=True):
                 skips.append(x := stage(x, embedding))
                 x = down(x)
             x = self.bottom(x, embedding)
             for up, stage in zip(reversed(self.up), reversed(self.ascending), strict=True):
-                x = stage(up(x) + skips.pop(), embedding)
-            return self.exit(F.silu(x))[..., :height, :width].float()
+                x = stage(F.interpolate(up(x), scale_factor=2) + skips.pop(), embedding)
+            x = self.exit(F.silu(x))
+        return F.pixel_shuffle(x.float(), self.fold)[..., :height, :width]
