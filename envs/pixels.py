@@ -32,13 +32,13 @@ class Pixels(gym.Wrapper):
         _, info = self.env.reset(seed=seed, options=options) if options else reset_env(self.env, seed)
         with quiet_pygame():
             has_display()  # starts pygame in a way that works without one, before the first drawing would
-            return self._observe(), info
+            return self.observe(), info
 
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict]:
         answer = self.env.step(action)
         if not isinstance(answer, tuple | list) or len(answer) != 5:
             raise wrong_api(answer, STEP_API)
-        return self._observe(), *answer[1:]
+        return self.observe(), *answer[1:]
 
     def close(self) -> None:
         if viewer := _mujoco_viewer(self.env):  # or it would be freed later, from another environment's context
@@ -46,11 +46,28 @@ class Pixels(gym.Wrapper):
             viewer.con.free()
         super().close()
 
-    def _observe(self) -> np.ndarray:
+    def observe(self) -> np.ndarray:
         if self.drawn:
             return self.env.get_wrapper_attr("pixels")()
         picture = Image.fromarray(rendering(self.env, self.name))
         return np.array(picture.resize((self.size, self.size), Image.Resampling.BOX))
+
+
+class Filmed(gym.ObservationWrapper):
+    """Observations are pairs: the environment's own, and what `Pixels` would give."""
+
+    def __init__(self, env: gym.Env, size: int, name: str) -> None:
+        super().__init__(env)
+        self.camera = Pixels(env, size, name)
+        self.observation_space = gym.spaces.Tuple([env.observation_space, self.camera.observation_space])
+        with quiet_pygame():
+            has_display()
+
+    def observation(self, observation: Any) -> tuple[Any, np.ndarray]:
+        return observation, self.camera.observe()
+
+    def close(self) -> None:
+        self.camera.close()
 
 
 def rendering(env: gym.Env, name: str) -> np.ndarray:

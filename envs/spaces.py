@@ -87,6 +87,11 @@ def categories(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
 
 
+def channels_last(first: int, middle: int, last: int) -> bool:
+    """Of an image's three sizes, two equal neighbours are the sides; failing that, the channels are the smaller end."""
+    return first == middle or (middle != last and last < first)
+
+
 def space_to_json(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "spaces": [[key, space_to_json(inner)] for key, inner in space.items()]}

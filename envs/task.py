@@ -34,6 +34,7 @@ class Task:
     max_episode_steps: int | None
     preprocessing: Preprocessing  # with every choice made
     observations: ObservationLayout  # after it
+    frames: ObservationLayout  # after all of it but the stacking
     actions: ActionLayout
     frame_stack: int  # frames in an observation, where each step is known to drop the oldest and add one; or 1
     native: bool  # batches are a compiled twin
@@ -125,7 +126,7 @@ class Task:
             assert self._recipe is not None
             make = functools.partial(self._wrapping.make, making.portable(self._recipe), self._arguments, self.name)
             registered = getattr(self._sample.unwrapped.spec, "id", None)
-            return WorkerBatch(make, self.name, self._frames, self.actions, num_envs, workers, registered)
+            return WorkerBatch(make, self.name, self.frames, self.actions, num_envs, workers, registered)
         return GymBatch([self._single_of_frames() for _ in range(num_envs)], self.name)
 
     def _single_of_frames(self, render_mode: str | None = None) -> gym.Env:
@@ -235,10 +236,10 @@ class Task:
             spaces = env.single_observation_space, env.single_action_space
         else:
             spaces = env.observation_space, env.action_space
-        self._frames, self.actions = ObservationLayout(spaces[0]), ActionLayout(spaces[1])
-        self.observations, self.frame_stack = self._frames, stacking.frame_stack(env)
+        self.frames, self.actions = ObservationLayout(spaces[0]), ActionLayout(spaces[1])
+        self.observations, self.frame_stack = self.frames, stacking.frame_stack(env)
         if self._stack > 1:
-            self.observations, self.frame_stack = stacking.stacked_layout(self._frames, self._stack), self._stack
+            self.observations, self.frame_stack = stacking.stacked_layout(self.frames, self._stack), self._stack
 
     def _adopt(self, spec: EnvSpec) -> None:
         self._registered = spec
