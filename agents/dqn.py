@@ -87,7 +87,8 @@ class DQN(Agent[DQNConfig]):
         self.collector = Collector(self.envs, self.policy, hardware, config, config.rollout_steps)
         self.normalise = self.policy.encoder.observer(hardware, [rows_of(part[:-1]) for part in self.collector.inputs])
         kind = SequenceReplay if self.policy.memory else Replay
-        self.replay = kind(self.collector, hardware, config.buffer_size, task.frame_stack, config.prioritised)
+        stack = 1 if self.policy.encoder.perceives else task.frame_stack
+        self.replay = kind(self.collector, hardware, config.buffer_size, stack, config.prioritised)
         self.replay.prepare(batch_size, config.sequence_length, config.burn_in, config.n_step)
         self.captured_update, self.captured_sync = hardware.capture(self.update, 0.0), hardware.capture(self.sync)
         self.errors = np.zeros(1)

@@ -8,6 +8,7 @@ import numpy as np
 from agents.core.deep import DeepConfig
 from agents.core.inputs import Inputs, blank_memory, carried, final_inputs_of, inputs_of
 from agents.core.neural import NeuralPolicy
+from agents.core.pretrained import Perceived
 from agents.core.returns import Episodes, RewardScale
 from envs.batch import BatchEnv
 from runkit import precision
@@ -28,6 +29,8 @@ class Collector:
     def __init__(
         self, envs: BatchEnv, policy: NeuralPolicy, hardware: Hardware, config: DeepConfig, length: int
     ) -> None:
+        if policy.encoder.perceives:
+            envs = Perceived(envs, policy.encoder.perceiver(hardware))
         self.envs, self.policy, self.length = envs, policy, length
         self.size, shape = length * envs.num_envs, (length, envs.num_envs)
         self.episodes = Episodes(envs.num_envs)

@@ -68,6 +68,6 @@ def _compared_flags(agent: Agent) -> str:
     config, atari = agent.config, agent.task.preprocessing.atari
     usual = {"pixel_size": PIXEL_SIZE, "frame_stack": FRAME_STACK if atari else 1, "encoder": "auto", "memory": "none"}
     values = {name: value for name in usual if (value := getattr(config, name, usual[name])) != usual[name]}
-    if values.get("encoder") == "pca":  # which stands for nothing without its run
+    if values.get("encoder") in ("pca", "pretrained"):  # which stand for nothing without their runs
         values["encoder"] = shlex.quote(str(vars(config)["encoder_run"]))
     return " --pixels" * config.pixels + "".join(f" --{name.replace('_', '-')} {values[name]}" for name in values)

@@ -16,7 +16,6 @@ from runkit.settings import Count, build
 
 LIMIT = 10.0  # standard deviations, as in `Normaliser`: play may go where the PCA's data never did
 FAINTEST = 1e-3  # of the first component's spread. A fainter one is noise, and is not magnified further
-LUMINANCE = 0.299, 0.587, 0.114
 
 
 @dataclass(frozen=True)
@@ -63,36 +62,6 @@ class Components(nn.Module):
         gain = np.linalg.norm(weight, axis=0)
         for tensor, array in (self.mean, mean), (self.gain, gain), (self.weight, weight / np.where(gain, gain, 1)):
             tensor.copy_(torch.tensor(array))
-
-
-class Frames(nn.Module):
-    """From a `Picture`'s planes to frames with the PCA's channels, in its order of height, width and channel."""
-
-    luminance: Tensor
-
-    def __init__(self, part: Part, planes: tuple[int, int, int], channels_last: bool, shape: Shape) -> None:
-        super().__init__()
-        assert shape.image
-        *sides, self.wanted = shape.image
-        self.sides = planes[1:]
-        self.channels = 1 if len(part.shape) == 2 else part.shape[-1 if channels_last else -3]
-        # Three dimensions with the planes in front may be a stack of grey frames, and each plane is then a frame.
-        if len(part.shape) == 3 and not channels_last and self.channels != self.wanted:
-            self.channels = 1
-        if tuple(sides) != self.sides or not (self.channels == self.wanted or {self.channels, self.wanted} == {1, 3}):
-            square = f"Give --pixels --pixel-size {sides[0]}, or fit" if sides[0] == sides[1] else "Fit"
-            raise UserError(
-                f"The PCA is of {shape}, and each frame of the {part.name} is "
-                f"{self.sides[0]}x{self.sides[1]}x{self.channels}. {square} a PCA to frames like these."
-            )
-        self.count = planes[0] // self.channels
-        self.register_buffer("luminance", torch.tensor(LUMINANCE), persistent=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.reshape(-1, self.channels, math.prod(self.sides)).transpose(1, 2)
-        if self.channels > self.wanted:
-            return (x * self.luminance).sum(-1)
-        return x.expand(-1, -1, self.wanted)
 
 
 def in_picture_units(part: Part, mean: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

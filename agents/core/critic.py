@@ -18,7 +18,8 @@ class Critic:
         self.policy, self.batch_size, self.loss = policy, batch_size, 0.0
         self.adam = Descent(policy.critic, max_grad_norm, hardware)
         self.state_dict, self.load_state_dict = self.adam.state_dict, self.adam.load_state_dict
-        examples = policy.observations.zeros(batch_size) + blank_memory(batch_size, policy.state_size)
+        obs = policy.encoder.perceiver(hardware)(policy.observations.zeros(1))
+        examples = tuple(part.repeat(batch_size, 0) for part in obs) + blank_memory(batch_size, policy.state_size)
         self._values = hardware.capture(torch.no_grad()(self._value), *examples)
         self._update = hardware.capture(self._regress, 0.0, np.zeros(batch_size, np.float32), *examples)
 

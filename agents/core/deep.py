@@ -1,15 +1,16 @@
 """What agents with a neural policy share: their settings, and a policy on the hardware that suits it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
+from torch import nn
 
 from agents.core.config import AgentConfig
-from agents.core.encoders import PCA
+from agents.core.encoders import PCA, PRETRAINED
 from agents.core.neural import Architecture, HiddenNorm, MemorySize, NeuralPolicy, Span
 from agents.core.policy import Policy
 from agents.core.reuse import copy_encoder, with_encoder_resolved
@@ -34,7 +35,7 @@ class DeepConfig(AgentConfig):
     hidden: tuple[Width, ...] = (64, 64)  # The layers of each network.
     activation: Activation = "tanh"  # Between those layers.
     norm: HiddenNorm = "none"  # Before each of those activations.
-    encoder: str = "auto"  # auto, mlp, cnn, lenet, alexnet, vgg, resnet or vit; or the run of an agent or a PCA.
+    encoder: str = "auto"  # auto, mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a run: an agent, a PCA, a VAE...
     encoder_kwargs: dict[str, Any] = field(default_factory=dict)  # The named network's options: '{"pool": "mean"}'.
     encoder_run: str | None = None  # Set by --encoder RUN: where the encoder's first weights came from.
     freeze_encoder: bool = False  # Train only what comes after the encoder.
@@ -116,10 +117,16 @@ def placed(
         copy_encoder(Path(config.encoder_run), policy)
     policy.row_bytes = policy.activation_bytes()
     if config.freeze_encoder:
-        # A PCA brings no statistics for the parts that it does not read.
-        policy.encoder.freeze(statistics=config.encoder_run is not None and config.encoder != PCA)
+        # Only an agent brings statistics.
+        policy.encoder.freeze(statistics=config.encoder_run is not None and config.encoder not in (PCA, PRETRAINED))
     flags = config.device, config.threads, config.compile, config.mixed_precision
     hardware = Hardware.choose(policy, batch_size, *flags)
+    if policy.encoder.perceives:  # what is left to train is small, and may be compiled
+        rest = nn.ModuleList(part for part in policy.children() if part is not policy.encoder)
+        hardware = replace(
+            Hardware.choose(rest, batch_size, hardware.device.type, *flags[1:]), threads=hardware.threads
+        )
+        policy.row_bytes = 0
     row_bytes, free = (
         policy.row_bytes // (CHEAPER_WITHOUT_GRADIENTS if config.freeze_encoder else 1),
         hardware.free_bytes(),

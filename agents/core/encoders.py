@@ -4,6 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,17 +12,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.core.components import Components, Frames, Shape, frames_in_vector
+from agents.core.components import Components, Shape, frames_in_vector
+from agents.core.inputs import Inputs
 from agents.core.own_encoder import adopted, check_gives_features, let_recurrent_layers_learn, nested
+from agents.core.pictures import Frames, Picture
+from agents.core.pretrained import Pretrained
 from envs.spaces import ObservationLayout, Part, categories
 from runkit import precision
+from runkit.capture import Captured
 from runkit.errors import UserError
 from runkit.hardware import Hardware
+from runkit.settings import build
 from supervised.nets.backbones import make_backbone, make_mlp
+from supervised.nets.encoder import EncoderPlan
 from supervised.nets.normaliser import Normaliser
 
 MOST_CATEGORIES = 100_000
-AUTO, FLAT, OWN, PCA = "auto", "mlp", "own", "pca"  # the names of encoders, beside those of the backbones
+# The names of encoders, beside those of the backbones.
+AUTO, FLAT, OWN, PCA, PRETRAINED = "auto", "mlp", "own", "pca", "pretrained"
 
 
 class Flat(nn.Module):
@@ -55,25 +63,6 @@ class OneHot(nn.Module):
         return ((x if self.choices == 1 else x[:, self.column]) == self.value).float()
 
 
-class Picture(nn.Module):
-    """Scales to [0, 1] by the space's bounds, and moves the channels, stacked frames' too, to the front."""
-
-    def __init__(self, part: Part) -> None:
-        super().__init__()
-        self.low = float(part.space.low.min())
-        self.range = float(part.space.high.max()) - self.low or 1.0
-        self.channels_last = len(part.shape) > 2 and _channels_last(*part.shape[-3:])
-        sides = part.shape[-3:-1] if self.channels_last else part.shape[-2:]
-        self.shape = math.prod(part.shape) // math.prod(sides), sides[0], sides[1]
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = (x.movedim(-1, -3) if self.channels_last else x).reshape(-1, *self.shape)
-        x = x.contiguous(memory_format=torch.channels_last)  # the layout in which convolutions are quickest
-        if x.dtype != torch.uint8 or self.low:
-            return (x.float() - self.low) / self.range
-        return x.to(precision.working_type(x.device)).div_(self.range)
-
-
 class Encoder(nn.Module):
     """The features of every part, side by side; or what the user's `own` network makes of all the parts."""
 
@@ -95,13 +84,13 @@ class Encoder(nn.Module):
         # Which parts can bear bfloat16. Raw floats could lose what tells them apart, and a user's code might not run.
         self.coarse = [
             own is None
-            and not hasattr(stages, PCA)
+            and not (hasattr(stages, PCA) or hasattr(stages, PRETRAINED))
             and (part.dtype.kind != "f" or (part.kind == "vector" and normalise))
             for part, stages in zip(observations.parts, self.parts, strict=True)
         ]
-        self.normalisers = {
-            i: inner for i, part in enumerate(self.parts) for inner in part if type(inner) is Normaliser
-        }
+        self.pretrained = {i: stage for i, part in enumerate(self.parts) for stage in part if type(stage) is Pretrained}
+        self.perceives = False  # whether training is given the `pretrained` parts' features in place of their images
+        self.normalisers = self._normalisers()
         self.size = self._measure(observations)
 
     def forward(self, obs: Sequence[Tensor]) -> Tensor:
@@ -118,8 +107,24 @@ class Encoder(nn.Module):
 
     def freeze(self, statistics: bool) -> None:
         self.requires_grad_(False)
-        if statistics:
-            self.normalisers = {}
+        self.perceives = bool(self.pretrained)
+        self.normalisers = {} if statistics else self._normalisers()
+
+    def perceiver(self, hardware: Hardware) -> Callable[[Inputs], Inputs]:
+        """If it `perceives`, a function that puts features in place of the images in batches of one size."""
+        captured: dict[int, Captured] = {}
+        # In full precision: the normaliser may magnify a feature's last digits.
+        plain = replace(hardware, compiled=hardware.compiled and hardware.device.type == "cuda", mixed=False)
+
+        def perceive(inputs: Inputs) -> Inputs:
+            seen = list(inputs)
+            for i, network in self.pretrained.items():
+                if i not in captured:
+                    captured[i] = plain.capture(lambda images, network=network: (network(images),), inputs[i])
+                seen[i] = captured[i](inputs[i])[0].copy()
+            return tuple(seen)
+
+        return perceive if self.perceives else lambda inputs: inputs
 
     def observe(self, *vectors: Tensor) -> None:
         """Take a batch of each of `vectors_in` into its statistics."""
@@ -133,6 +138,11 @@ class Encoder(nn.Module):
         """A fast `observe` for whatever these arrays hold at each call."""
         vectors = self.vectors_in(inputs)
         return partial(hardware.capture(self.observe, *vectors), *vectors) if vectors else lambda: None
+
+    def _normalisers(self) -> dict[int, Normaliser]:
+        """Those that can follow the data. Features that are being fine-tuned are not stored, so theirs cannot."""
+        parts = {i: part for i, part in enumerate(self.parts) if self.perceives or i not in self.pretrained}
+        return {i: inner for i, part in parts.items() for inner in part if type(inner) is Normaliser}
 
     @torch.no_grad()
     def _measure(self, observations: ObservationLayout) -> int:
@@ -156,7 +166,11 @@ def _stages(part: Part, normalise: bool, name: str, options: Mapping[str, Any]) 
     if name == PCA:
         shape = Shape.of(options)
         return _projected(part, shape) if shape.reads(part) else _stages(part, normalise, AUTO, {})
-    if part.kind == "image":
+    if part.kind == "image" and name == PRETRAINED:
+        stages[PRETRAINED] = Pretrained(part, build(EncoderPlan, options))
+        if normalise:
+            stages["normaliser"] = Normaliser(stages[PRETRAINED].size)
+    elif part.kind == "image":
         stages["picture"] = picture = Picture(part)
         if name == FLAT:
             stages["flat"] = Flat(picture.shape)
@@ -176,7 +190,11 @@ def _projected(part: Part, shape: Shape) -> nn.Sequential:
     if part.kind == "vector":
         return nn.Sequential(OrderedDict(pca=Components(shape, frames_in_vector(part, shape))))
     picture = Picture(part)
-    frames = Frames(part, picture.shape, picture.channels_last, shape)
+    assert shape.image
+    height, width, channels = shape.image
+    advice = f"Give --pixels --pixel-size {height}, or fit" if height == width else "Fit"
+    complaint = f"The PCA is of {shape}, and {{}}. {advice} a PCA to frames like these."
+    frames = Frames(part, picture, channels, complaint, (height, width))
     return nn.Sequential(OrderedDict(picture=picture, frames=frames, pca=Components(shape, frames.count)))
 
 
@@ -202,8 +220,3 @@ def _check_suits(observations: ObservationLayout, name: str, options: Mapping[st
             f"The encoder {name} reads images, and the observations are {observations.space}. "
             "Add --pixels to learn from the rendering, or use --encoder mlp."
         )
-
-
-def _channels_last(first: int, middle: int, last: int) -> bool:
-    """Two equal neighbours are the sides; failing that, the channels are the smaller end."""
-    return first == middle or (middle != last and last < first)

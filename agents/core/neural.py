@@ -119,11 +119,12 @@ class NeuralPolicy(BasePolicy, nn.Module):
     def player(self, hardware: Hardware | None = None, rng: np.random.Generator | None = None) -> Act:
         captured: Captured | None = None
         memory: Inputs = ()
+        perceive = self.encoder.perceiver(hardware) if hardware else tuple
 
         def act(inputs: Inputs, fresh: bool) -> np.ndarray:
             nonlocal captured, memory
             count = len(inputs[0])
-            inputs += blank_memory(count, self.state_size) if fresh else memory
+            inputs = perceive(inputs) + (blank_memory(count, self.state_size) if fresh else memory)
             if captured is None:
                 chosen = hardware or Hardware.choose(self, count, self.device.type, threads=None, compile=True)
                 # In full precision, so that what is scored is what is saved.

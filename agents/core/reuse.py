@@ -1,18 +1,21 @@
-"""`--encoder RUN`: start from an earlier run's encoder, or a PCA. The new run keeps a copy, so the old one may go."""
+"""`--encoder RUN`: start from the encoder of an agent or an image model, or a PCA. The new run keeps a copy."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agents import check_not_shadowed
 from agents.core.components import Components, Shape, in_picture_units
-from agents.core.encoders import AUTO, FLAT, OWN, PCA
+from agents.core.encoders import AUTO, FLAT, OWN, PCA, PRETRAINED
 from agents.core.loading import load_policy, plays_board_game
 from agents.core.neural import NeuralPolicy
 from envs.preprocessing import Preprocessing
 from runkit import runs
 from runkit.errors import UserError
+from runkit.settings import build
 from supervised.nets.backbones import resolve
+from supervised.nets.encoder import EncoderPlan, load_encoder
 
 if TYPE_CHECKING:
     from generative.pca.projection import Projection
@@ -24,14 +27,14 @@ UNLABELLED = "pca", "cluster"  # the commands of `generative`
 def with_encoder_resolved(given: dict[str, Any]) -> dict[str, Any]:
     """A name as typed becomes a network and its options. A run also brings what its encoder saw, and `encoder_run`."""
     name, options = str(given["encoder"]).strip(), given.get("encoder_kwargs", {})
-    if name.lower() in (AUTO, FLAT, OWN) or (name == PCA and given.get("encoder_run")):
+    if name.lower() in (AUTO, FLAT, OWN) or (name in (PCA, PRETRAINED) and given.get("encoder_run")):
         return given | {"encoder": name.lower(), "encoder_kwargs": options}
     try:
         key, implied = resolve(name)
     except UserError as unknown:
         if not name or not Path(name).expanduser().exists():
             raise UserError(
-                f"{unknown} An encoder may also be mlp, or the run folder of a deep agent or of generative.pca, "
+                f"{unknown} An encoder may also be mlp, or the run folder of a deep agent, a PCA or an image model, "
                 "and there is no such folder."
             ) from None
         return _with_encoder_of(Path(name).expanduser(), given)
@@ -43,9 +46,12 @@ def with_encoder_resolved(given: dict[str, Any]) -> dict[str, Any]:
 def _with_encoder_of(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
     fixed: dict[str, Any]
     if projection := _projection(folder):
-        name, fixed, image = PCA, {"encoder_kwargs": _options_of(projection)}, projection.image
-        fitting = image and given.get("pixels") and image[0] == image[1] and image[0] >= SMALLEST_PIXEL_SIZE
-        seen = {"pixel_size": image[0]} if image and fitting else {}
+        name, fixed = PCA, {"encoder_kwargs": _options_of(projection)}
+        seen = _pixel_size(*projection.image[:2]) if projection.image and given.get("pixels") else {}
+    elif _is_model(folder):
+        plan = load_encoder(folder).plan
+        name, fixed = PRETRAINED, {"encoder_kwargs": json.loads(json.dumps(asdict(plan)))}  # as a run stores them
+        seen = _pixel_size(*plan.shape[1:]) if given.get("pixels") else {}
     else:
         shape = _trained(folder).architecture
         name, fixed = shape.encoder, {"encoder_kwargs": shape.encoder_kwargs, "normalize_obs": shape.normalize_obs}
@@ -75,6 +81,13 @@ def copy_encoder(folder: Path, policy: NeuralPolicy) -> None:
                     mean, axes = in_picture_units(part, mean, axes)
                 components.take(mean, axes, projection.variances)
         return
+    if _is_model(folder):
+        encoder = load_encoder(folder)
+        if shape.encoder != PRETRAINED or build(EncoderPlan, shape.encoder_kwargs) != encoder.plan:
+            raise misnamed
+        for pretrained in policy.encoder.pretrained.values():
+            pretrained.network.load_state_dict(encoder.state_dict())
+        return
     source = _trained(folder)
     if source.observations.essence() != policy.observations.essence():
         its, ours = (" ".join(str(each.observations.space).split()) for each in (source, policy))
@@ -83,6 +96,14 @@ def copy_encoder(folder: Path, policy: NeuralPolicy) -> None:
         policy.encoder.load_state_dict(source.encoder.state_dict())
     except RuntimeError:
         raise misnamed from None
+
+
+def _is_model(folder: Path) -> bool:
+    return (folder / runs.MODEL).exists() and not (folder / runs.POLICY).exists()
+
+
+def _pixel_size(height: int, width: int) -> dict[str, int]:
+    return {"pixel_size": height} if height == width >= SMALLEST_PIXEL_SIZE else {}
 
 
 def _projection(folder: Path) -> "Projection | None":

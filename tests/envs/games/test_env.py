@@ -10,7 +10,7 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 
-from agents.core.encoders import Picture
+from agents.core.pictures import Picture
 from agents.games.players import Searcher
 from envs.__main__ import listing
 from envs.check import check
