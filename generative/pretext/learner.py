@@ -1,0 +1,125 @@
+"""Train an image encoder without labels, or a model that colours, mends or enlarges pictures.
+
+A pretext task hides something about an image and asks for it back, so its answers are free. What the encoder learns
+on the way is the point: `supervised.vision.classify` and the agents take it as `--encoder RUN`.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from generative.pretext import windows
+from generative.pretext.catalogue import TASKS, task_named
+from generative.pretext.config import PretextConfig
+from generative.pretext.model import PretextModel
+from runkit.descent import MuonDescent
+from runkit.errors import UserError
+from supervised.vision.data import ImageSet
+from supervised.vision.grids import in_rows
+from supervised.vision.learner import Figures, ImageLearner
+from supervised.vision.splits import Splits
+
+MEASURED = 256  # images, for the pixels' mean and spread and to see whether there is colour
+PIXELS_IN_BATCH = 2**16  # where each pixel is an answer, a few images say enough
+WIDEST_FOR_MUON = 256  # its step for a wider dense layer would cost more than the rest of the update
+LEAST_ERROR = 1e-10
+
+
+class Pretext(ImageLearner[PretextConfig, PretextModel]):
+    package, name, title = "generative", "pretext", "Pretext model"
+    model_class = PretextModel
+
+    def loss(self, model: PretextModel, images: Tensor, labels: Tensor) -> Figures:
+        return model.task.attempt(model, images).figures
+
+    def picture(self, model: PretextModel) -> np.ndarray:
+        return in_rows(*model.task.attempt(model, self.shown()[0]).shown)
+
+    def evaluate(self, model: PretextModel, images: ImageSet, final: bool) -> dict[str, float]:
+        """Squared errors are told as peak signal-to-noise ratios, in decibels."""
+        figures = super().evaluate(model, images, final)
+        for name in [name for name in figures if name.endswith("squared_error")]:
+            figures[name.replace("squared_error", "psnr")] = -10 * math.log10(max(figures.pop(name), LEAST_ERROR))
+        return figures
+
+    def read(self) -> Splits:
+        """Also settles `task` and `window`, on which the reading depends."""
+        config = self.config = replace(self.config, task=task_named(self.config.task))
+        task, data, test_data = TASKS[config.task], self.inputs["data"], self.inputs["test_data"]
+        photos = windows.photos_in(data) if task.restore and config.window != 0 else []
+        if config.window and not photos:
+            raise UserError("--window is for colourisation, inpainting and super-resolution, on files of photos.")
+        if config.window is None:
+            cut = photos and (data is None or not config.size) and windows.are_large(photos)
+            config = self.config = replace(config, window=(config.size or windows.USUAL_WINDOW) if cut else 0)
+        splits = (
+            windows.read(data, test_data, config, task.zooms) if config.window else Splits.read(data, test_data, config)
+        )
+        if config.task == "colourisation":
+            _check_colour(splits.train)
+        return splits
+
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        config, (_, height, width) = self.config, self.data.train.shape
+        usual: dict[str, Any] = {"lr": config.lr if is_resnet(config.model) else 2e-3}
+        if TASKS[config.task].restore:
+            usual |= {"batch_size": int(np.clip(PIXELS_IN_BATCH // (height * width), 4, 64))}
+        if config.window and config.model == "resnet":
+            usual |= {
+                "model_kwargs": {"width": 32, "stages": [1, 1] if config.task == "super-resolution" else [1, 1, 1]}
+            }
+        return {name: value for name, value in usual.items() if name not in given}
+
+    def usual_steps(self) -> int:
+        if self.config.window:
+            return 300 if self.inputs["data"] is None else 2000
+        return int(np.clip(20 * self.steps_in_epoch, 300, 2500))
+
+    def initialise(self) -> None:
+        some = self.model.floats(_some(self.data.train))
+        self.model.encoder.mean.copy_(some.mean((0, 2, 3)).view(-1, 1, 1))
+        self.model.encoder.spread.fill_(max(float(some.std()), 0.01))
+
+    def build(self) -> None:
+        config, model = self.config, self.model
+        if self.batch_size < 2 and not model.task.restore:
+            raise UserError(f"The task {config.task} needs a --batch-size of at least 2.")
+        self.title = f"A model for {config.task}"
+        self.keeps_latest = not model.task.restore  # a puzzle's score says little of how good the features are
+        layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear)]
+        hidden = [
+            layer
+            for layer in layers[1:-1]
+            if not isinstance(layer, nn.Linear) or min(layer.weight.shape) <= WIDEST_FOR_MUON
+        ]
+        self.optimiser = MuonDescent(model, nn.ModuleList(hidden), config.max_grad_norm, config.weight_decay)
+
+    def remarks(self, folder: str) -> list[str]:
+        if self.model.task.restore:
+            mask = " --mask MASK" * (self.config.task == "inpainting")
+            command = f"generative.sample {folder} --data PICTURE{mask}"
+            return ["To apply it to a picture, and to see the curves:", f"  python -m {command}"]
+        command = f"supervised.vision.classify --encoder {folder} --freeze-encoder"
+        data = " --data LABELLED" * (self.inputs["data"] is not None)
+        return ["To judge the encoder by a linear probe, and to see the curves:", f"  python -m {command}{data}"]
+
+
+def is_resnet(name: str) -> bool:
+    return "resnet" in name.lower()
+
+
+def _some(images: ImageSet) -> np.ndarray:
+    return images.images(slice(None, None, math.ceil(len(images) / MEASURED)))
+
+
+def _check_colour(images: ImageSet) -> None:
+    some = _some(images)
+    if images.shape[0] != 3 or (some == some[..., :1]).all():
+        held = "are grey" if images.shape[0] in (1, 3) else f"have {images.shape[0]} channels"
+        raise UserError(
+            f"Colourisation learns from colour images, and those of {images.source} {held}. Train it on colour photos, "
+            "without --grey, and then apply it to grey ones with generative.sample."
+        )
