@@ -28,8 +28,12 @@ class Noising(nn.Module):
         self.times, self.levels = times, np.cumprod(1 - betas.clip(max=0.999)).tolist()
         self.register_buffer("signal", torch.tensor(self.levels), persistent=False)
 
+    def level(self, t: Tensor, like: Tensor) -> Tensor:
+        """a_t, in a shape that multiplies the batch `like`."""
+        return self.signal[t].reshape(-1, *[1] * (like.ndim - 1))
+
     def noised(self, clean: Tensor, t: Tensor, noise: Tensor) -> Tensor:
-        a = self.signal[t].reshape(-1, *[1] * (clean.ndim - 1))
+        a = self.level(t, clean)
         return a.sqrt() * clean + (1 - a).sqrt() * noise
 
     def loss(self, predict: Predictor, clean: Tensor, t: Tensor, noise: Tensor) -> Tensor:
@@ -41,8 +45,8 @@ class Noising(nn.Module):
 
         With eta 0 this is DDIM, and x decides the result. With eta 1, over all the times, it is DDPM.
         """
-        visited = np.linspace(self.times - 1, 0, min(steps, self.times)).round().astype(int).tolist()
-        for t, earlier in pairwise([*visited, -1]):
+        visited = np.linspace(self.times - 1, -1, min(steps, self.times) + 1).round().astype(int).tolist()
+        for t, earlier in pairwise(visited):  # -1 is the data itself
             a, b = self.levels[t], self.levels[earlier] if earlier >= 0 else 1.0
             noise = predict(x, torch.full(x.shape[:1], t, device=x.device))
             clean = ((x - math.sqrt(1 - a) * noise) / math.sqrt(a)).clamp(-1, 1)

@@ -44,15 +44,21 @@ class UNet(nn.Module):
         self.exit = nn.Conv2d(widths[0], outputs * fold**2, 3, padding=1)
 
     def forward(self, x: Tensor, embedding: Tensor | None = None) -> Tensor:
-        (height, width), multiple = x.shape[2:], self.fold * 2 ** len(self.down)
-        x = F.pixel_unshuffle(F.pad(x, (0, -width % multiple, 0, -height % multiple)), self.fold)
+        height, width = x.shape[2:]
+        x = F.pixel_unshuffle(_padded(x, self.fold), self.fold)
         with precision.reduced(x.device):
             x, skips = self.entry(x.to(memory_format=torch.channels_last)), []
             for stage, down in zip(self.descending, self.down, strict=True):
                 skips.append(x := stage(x, embedding))
-                x = down(x)
+                x = down(_padded(x, 2))
             x = self.bottom(x, embedding)
             for up, stage in zip(reversed(self.up), reversed(self.ascending), strict=True):
-                x = stage(F.interpolate(up(x), scale_factor=2) + skips.pop(), embedding)
+                skip = skips.pop()
+                x = stage(F.interpolate(up(x), skip.shape[2:]) + skip, embedding)
             x = self.exit(F.silu(x))
         return F.pixel_shuffle(x.float(), self.fold)[..., :height, :width]
+
+
+def _padded(x: Tensor, multiple: int) -> Tensor:
+    below, right = (-side % multiple for side in x.shape[2:])
+    return F.pad(x, (0, right, 0, below)) if below or right else x
