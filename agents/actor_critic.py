@@ -76,7 +76,7 @@ class ActorCritic(Agent[ActorCriticConfig]):
 
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        chosen: dict[str, Any] = {"lr": 2.5e-4} if has_images(task) else {}
+        chosen: dict[str, Any] = {"lr": 2.5e-4} if has_images(task, given) else {}
         chosen |= {"entropy_weight": 0.001} if task.actions.sizes else {"log_std_init": -0.5}
         chosen |= {"rollout_steps": 32, "gae_lambda": 0.95} if has_memory(preset, given) else {}  # to learn through
         return with_room_for_sequences(chosen | preset, given)

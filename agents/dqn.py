@@ -142,7 +142,7 @@ class DQN(Agent[DQNConfig]):
         chosen: dict[str, Any] = {"num_envs": 8, "rollout_steps": 4, "updates": 8}
         chosen["learning_starts"] = min(DQNConfig.learning_starts, given.get("steps", DQNConfig.steps) // 2)
         chosen["buffer_size"] = min(DQNConfig.buffer_size, USUAL_BUFFER_BYTES // frame)
-        if has_images(task):
+        if has_images(task, given):
             chosen |= {"lr": 2.5e-4, "batch_size": 32, "updates": 4, "hidden": (), "target_every": 2000}
         if has_memory(preset, given):
             chosen |= {"batch_size": 256, "updates": 1, "sequence_length": 16, "target_every": 1000}

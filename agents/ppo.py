@@ -117,7 +117,7 @@ class PPO(Agent[PPOConfig]):
             chosen |= {"entropy_weight": 0.01}
         else:
             chosen |= {"rollout_steps": 256, "lr": 5e-4, "log_std_init": -0.5}
-        if has_images(task):
+        if has_images(task, given):
             chosen |= {"lr": 2.5e-4, "epochs": 4, "batch_size": 256}
         return with_rollout_size_kept(chosen | preset, given)
 

@@ -111,7 +111,7 @@ class REINFORCE(Agent[REINFORCEConfig]):
     @classmethod
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         chosen: dict[str, Any] = {"num_envs": 1, "horizon": episode_cap(task, None)}
-        chosen |= {"lr": 2.5e-4, "epochs": 1} if has_images(task) else {}
+        chosen |= {"lr": 2.5e-4, "epochs": 1} if has_images(task, given) else {}
         chosen |= {"entropy_weight": 0.01} if task.actions.sizes else {"log_std_init": -0.5}
         chosen |= preset
         chosen["num_envs"] = min(chosen["num_envs"], given.get("episodes", math.inf))

@@ -70,8 +70,10 @@ class PolicyGradientConfig(DeepConfig):
     entropy_weight: NonNegative = 0.0  # The bonus for staying undecided. Discrete actions get some.
 
 
-def has_images(task: Task) -> bool:
-    return any(part.kind == "image" for part in task.observations.parts)
+def has_images(task: Task, given: dict[str, Any] | None = None) -> bool:
+    """To learn from: behind an image model's frozen encoder, an agent learns from vectors."""
+    hidden = given and given.get("encoder") == PRETRAINED and given.get("freeze_encoder")
+    return not hidden and any(part.kind == "image" for part in task.observations.parts)
 
 
 def has_memory(*settings: dict[str, Any]) -> bool:

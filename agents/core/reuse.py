@@ -20,7 +20,7 @@ from supervised.nets.encoder import EncoderPlan, load_encoder
 if TYPE_CHECKING:
     from generative.pca.projection import Projection
 
-SMALLEST_PIXEL_SIZE = 8
+SMALLEST_PIXEL_SIZE, HIDDEN = 8, (64, 64)
 UNLABELLED = "pca", "cluster"  # the commands of `generative`
 
 
@@ -45,6 +45,7 @@ def with_encoder_resolved(given: dict[str, Any]) -> dict[str, Any]:
 
 def _with_encoder_of(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
     fixed: dict[str, Any]
+    seen: dict[str, Any]
     if projection := _projection(folder):
         name, fixed = PCA, {"encoder_kwargs": _options_of(projection)}
         seen = _pixel_size(*projection.image[:2]) if projection.image and given.get("pixels") else {}
@@ -52,6 +53,7 @@ def _with_encoder_of(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
         plan = load_encoder(folder).plan
         name, fixed = PRETRAINED, {"encoder_kwargs": json.loads(json.dumps(asdict(plan)))}  # as a run stores them
         seen = _pixel_size(*plan.shape[1:]) if given.get("pixels") else {}
+        seen |= {"hidden": HIDDEN}  # presets for images leave those layers to the encoder
     else:
         shape = _trained(folder).architecture
         name, fixed = shape.encoder, {"encoder_kwargs": shape.encoder_kwargs, "normalize_obs": shape.normalize_obs}
