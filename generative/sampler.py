@@ -1,0 +1,333 @@
+"""What a trained model of images can make, as arrays of bytes [..., H, W, C]. `generative.sample` writes them out."""
+
+import copy
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor, nn
+
+from generative import IMAGE_MODELS
+from generative.codes import nearest, path_through
+from generative.domains import Domains
+from generative.run_data import splits_of
+from runkit import memory
+from runkit.errors import UserError
+from runkit.hardware import Hardware, drawing_from
+from runkit.seeds import derive_seed
+from supervised.images import images_in, is_image, open_image
+from supervised.vision.data import ImageSet, read_all
+from supervised.vision.grids import as_bytes
+from supervised.vision.learner import ImageLearner
+from supervised.vision.model import load_image_model
+from supervised.vision.splits import Splits
+
+NEEDS = {  # any one of these abilities
+    "samples": {"generate"},
+    "reconstructions": {"encode"},
+    "translations": {"translate"},
+    "interpolations": {"generate", "encode"},
+    "arithmetic": {"generate", "encode"},
+    "similar": {"search"},
+}
+QUERIES_AT_ONCE, CLASSES_LISTED = 8192, 20
+
+Term = Any  # a point of the latent space: "sample:N", a class's name, or images, whose codes are averaged
+
+
+@dataclass(frozen=True)
+class Matches:
+    queries: ImageSet
+    among: ImageSet
+    places: ndarray  # [queries, count] in `among`, nearest first
+    distances: ndarray
+
+
+class Sampler:
+    """Images are given as a file, a folder or an array. Where they are None, the run's held-out images serve."""
+
+    def __init__(self, run: Any, *, seed: int = 0, device: str = "auto", threads: int | None = None) -> None:
+        """`run` is a run folder, a learner or a model."""
+        self.run = Path(run).expanduser() if isinstance(run, str | Path) else run
+        if isinstance(self.run, Path):
+            model = load_image_model(self.run, IMAGE_MODELS)
+        else:
+            model = copy.deepcopy(run.best if isinstance(run, ImageLearner) else run)
+        self.seed, self.hardware = seed, Hardware.choose(model, 1, device, threads, compile=False, images=True)
+        self.model = model.to(self.hardware.device).eval()
+        abilities = model.abilities | ({"search"} if hasattr(model, "encoder") else set())
+        self.kinds = tuple(kind for kind, needs in NEEDS.items() if needs & abilities)
+        self.encodes, self.conditional = "encode" in abilities, getattr(model, "conditional", False)
+
+    def samples(self, count: int = 60, classes: Sequence[Any] = (), *, start: int = 0, **options: Any) -> ndarray:
+        """New images, numbered from `start`. They take the classes in turn. The options are a diffusion model's."""
+        self.require("samples")
+        self._check_room(count)
+        numbers = np.arange(start, start + count)
+        with self._working(start):
+            return self._drawn(self._noise(numbers), self.labels(numbers, classes), options)
+
+    def reconstructions(self, images: Any = None) -> ndarray:
+        self.require("reconstructions")
+        return self._each(lambda batch: self.model.generate(self.model.encode(batch)), self.read(images))
+
+    def translations(self, images: Any = None, *, reverse: bool = False, mask: Any = None) -> Iterator[ndarray]:
+        """One picture for each image, at its own size where the model allows. `mask` is true where to paint."""
+        self.require("translations")
+        if type(self.model).apply is nn.Module.apply:  # every module has torch's method of that name
+            if mask is not None:
+                raise UserError("A mask is for a model of inpainting: python -m generative.pretext --task inpainting")
+            found = self.read(images, reverse)
+            batches = (found.subset(rows) for rows in self.model.chunks(len(found)))
+            return (one for batch in batches for one in self._each(lambda x: self.model.translate(x, reverse), batch))
+        if isinstance(mask, str | Path):
+            mask = np.asarray(open_image(Path(mask).expanduser()).convert("L")) > 127
+        options = {"reverse": reverse} | ({} if mask is None else {"mask": mask})
+        return (self._applied(picture, options) for picture in self.pictures(images, reverse))
+
+    def interpolations(
+        self,
+        images: Any = None,
+        *,
+        between: Sequence[Term] = (),
+        count: int = 6,
+        frames: int = 10,
+        classes: Sequence[Any] = (),
+        **options: Any,
+    ) -> ndarray:
+        """[rows, frames, H, W, C]: one path through `between`, or `count` between pairs of images or of samples."""
+        self.require("interpolations")
+        if len(between) == 1:
+            raise UserError("--between takes two or more pictures, classes or samples.")
+        with self._working():
+            if len(between):
+                stops = torch.stack([self._code(term, images) for term in between])[None]
+                stops = stops.expand(max(len(classes), 1) if self.conditional else 1, -1, -1)
+            else:
+                codes = self._starts(images, 2 * count, classes)
+                if len(codes) < 2:
+                    raise UserError("An interpolation needs two images. Give a folder, or --between FIRST SECOND.")
+                stops = codes[: len(codes) // 2 * 2].unflatten(0, (-1, 2))
+            self._check_room(stops.shape[0] * stops.shape[1] * frames)
+            return self._drawn_in_rows(path_through(stops, frames, spherical=not self.encodes), classes, options)
+
+    def arithmetic(
+        self,
+        images: Any = None,
+        *,
+        add: Sequence[Term] = (),
+        subtract: Sequence[Term] = (),
+        strength: float = 1.0,
+        count: int = 6,
+        frames: int = 10,
+        classes: Sequence[Any] = (),
+        **options: Any,
+    ) -> ndarray:
+        """[rows, frames, H, W, C]: each image or sample moves, up to z + strength (mean(add) - mean(subtract)).
+
+        A side that is left out is the average image.
+        """
+        self.require("arithmetic")
+        if not len(add) and not len(subtract):
+            raise UserError(f"Say what to --add or --subtract: {self._terms()}.")
+        self._check_room(count * frames)
+        with self._working():
+            starts = self._starts(images, count, classes)[:, None]
+            direction = self._mean(add, images) - self._mean(subtract, images)
+            codes = starts + torch.linspace(0, strength, frames, device=starts.device)[:, None] * direction
+            if not self.encodes:  # a sum of noises is longer than any that the model has seen
+                codes *= starts.norm(dim=2, keepdim=True) / codes.norm(dim=2, keepdim=True).clamp(min=1e-6)
+            return self._drawn_in_rows(codes, classes, options)
+
+    def similar(self, like: Any = None, among: Any = None, count: int = 9) -> Matches:
+        """For each image of `like`, those with the nearest codes. `among` is by default the run's training images."""
+        self.require("similar")
+        queries, among = self.read(like), self.own.train if among is None else self.read(among)
+        blocks = (queries.subset(slice(at, at + QUERIES_AT_ONCE)) for at in range(0, len(queries), QUERIES_AT_ONCE))
+        memory.require(40 * len(queries) * min(count, len(among)), "These matches", "Ask for fewer.")
+        with self._working():
+            found = [nearest(torch.cat([*self._codes(block)]), self._codes(among), count) for block in blocks]
+        distances, places = (torch.cat(parts).numpy() for parts in zip(*found, strict=True))
+        return Matches(queries, among, places, distances)
+
+    def require(self, kind: str) -> None:
+        if kind not in self.kinds:
+            raise self._cannot("search for similar images" if kind == "similar" else f"make {kind}")
+
+    def labels(self, numbers: ndarray, classes: Sequence[Any] = ()) -> ndarray | None:
+        """For the samples of these numbers, indices into the model's classes."""
+        if not self.conditional:
+            if len(classes):
+                cure = "A diffusion model can, and so can a GAN trained with --condition class."
+                raise self._cannot("make samples of a chosen class", cure)
+            return None
+        known = self.model.classes
+        chosen = np.array([_place(name, known) for name in classes] or range(len(known)))
+        return chosen[numbers % len(chosen)]
+
+    @cached_property
+    def own(self) -> Splits:
+        """The images that the run learned from."""
+        if isinstance(self.run, ImageLearner):
+            return self.run.data
+        if isinstance(self.run, Path):
+            return splits_of(self.run, self.model)
+        raise UserError("A model does not hold its images. Give some, or make the Sampler from a run or a learner.")
+
+    def read(self, images: Any = None, reverse: bool = False) -> ImageSet:
+        """In the model's shape."""
+        if images is not None:
+            return read_all(images, self.model.shape)
+        splits = self.own.targets if reverse and isinstance(self.own, Domains) else self.own
+        held_out = splits.test or splits.validation
+        return held_out.subset(np.random.default_rng(self.seed).permutation(len(held_out)))
+
+    def of_classes(self, images: Any, classes: Sequence[Any]) -> ImageSet:
+        found = self.read(images)
+        if not len(classes):
+            return found
+        if found.labels is None:
+            raise UserError(f"{found.source} has no classes, such as a folder for each, to choose from.")
+        chosen = found.subset(np.isin(found.labels, [_place(name, found.classes) for name in classes]))
+        if not len(chosen):
+            raise UserError(f"None of these {len(found):,} images is of the class {' or '.join(map(str, classes))}.")
+        return chosen
+
+    def pictures(self, images: Any = None, reverse: bool = False) -> Iterator[ndarray]:
+        """Each at its own size, one at a time."""
+        if isinstance(images, ndarray) and images.dtype == np.uint8 and images.ndim in (3, 4):
+            if images.shape[-1] in (1, 3):
+                return iter(images.reshape(-1, *images.shape[-3:]))
+        elif files := picture_files(images):
+            return (np.asarray(open_image(path)) for path in files)
+        found = self.read(images, reverse)
+        return (image for rows in self.model.chunks(len(found)) for image in found.images(rows))
+
+    @contextmanager
+    def _working(self, part: int = 0) -> Iterator[None]:
+        seed = derive_seed(self.seed, "sampler", part)
+        with torch.no_grad(), self.hardware.active(), drawing_from(seed, self.hardware.device):
+            yield
+
+    def _cannot(self, what: str, cure: str = "") -> UserError:
+        return UserError(f"This model cannot {what}. With --make it offers: {', '.join(self.kinds)}. {cure}".strip())
+
+    def _check_room(self, count: int) -> None:
+        numbers = 2 * math.prod(self.model.shape) + 16 * math.prod(getattr(self.model, "latent_shape", [0]))
+        memory.require(count * numbers, f"{count:,} images", "Ask for fewer at a time.")
+
+    def _each(self, function: Callable[[Tensor], Tensor], images: ImageSet) -> ndarray:
+        self._check_room(len(images))
+        with self._working():
+            return np.concatenate([as_bytes(function(batch)) for batch in self._batches(images)])
+
+    def _applied(self, picture: ndarray, options: dict[str, Any]) -> ndarray:
+        with self._working():
+            return self.model.apply(np.broadcast_to(picture, (*picture.shape[:2], 3)).copy(), **options)
+
+    def _batches(self, images: ImageSet) -> Iterator[Tensor]:
+        return (self.model.floats(images.images(rows)) for rows in self.model.chunks(len(images)))
+
+    def _codes(self, images: ImageSet) -> Iterator[Tensor]:
+        encode = self.model.encode if self.encodes else self.model.encoder
+        return (encode(batch).flatten(1) for batch in self._batches(images))
+
+    def _noise(self, numbers: Sequence[int] | ndarray) -> Tensor:
+        """A sample's z follows from the seed and its number, whatever the count and the device."""
+        size = math.prod(self.model.latent_shape)
+        draws = [np.random.default_rng([self.seed, number]).standard_normal(size, np.float32) for number in numbers]
+        return torch.tensor(np.stack(draws), device=self.hardware.device)
+
+    def _drawn(self, codes: Tensor, labels: ndarray | None, options: dict[str, Any]) -> ndarray:
+        options = {name: value for name, value in options.items() if value is not None}
+        try:
+            inspect.signature(self.model.generate).bind(codes, **options)
+        except TypeError:
+            raise self._cannot(f"take --{' or --'.join(options)}") from None
+        z, parts = codes.unflatten(1, self.model.latent_shape), []
+        for rows in self.model.chunks(len(z)):
+            asked = None if labels is None else torch.tensor(labels[rows], device=z.device)
+            parts.append(as_bytes(self.model.generate(z[rows[0] : rows[-1] + 1], asked, **options)))
+        return np.concatenate(parts)
+
+    def _drawn_in_rows(self, codes: Tensor, classes: Sequence[Any], options: dict[str, Any]) -> ndarray:
+        rows, frames = codes.shape[:2]
+        labels = None if self.encodes else self.labels(np.arange(rows).repeat(frames), classes)
+        images = self._drawn(codes.flatten(0, 1), labels, options)
+        return images.reshape(rows, frames, *images.shape[1:])
+
+    def _starts(self, images: Any, count: int, classes: Sequence[Any]) -> Tensor:
+        if self.encodes:
+            return torch.cat([*self._codes(self.of_classes(images, classes).subset(slice(count)))])
+        if images is not None:
+            raise self._cannot("turn pictures into codes", "An autoencoder or a VAE can.")
+        return self._noise(range(count))
+
+    def _code(self, term: Term, images: Any) -> Tensor:
+        named = isinstance(term, str | int | np.integer)
+        if named and (number := re.fullmatch(r"sample:(\d+)", str(term), re.IGNORECASE)):
+            self.require("samples")
+            return self._noise([int(number[1])])[0]
+        if not self.encodes:
+            raise self._cannot("turn pictures or classes into codes", f"Name {self._terms()}.")
+        if named and (str(term) in self.model.classes or not Path(str(term)).expanduser().exists()):
+            members = self._members(str(term), images)
+        else:
+            members = self.read(term)
+        return torch.stack([codes.sum(0) for codes in self._codes(members)]).sum(0) / len(members)
+
+    def _members(self, name: str, images: Any) -> ImageSet:
+        """A class of the given images or, if they have none of that name, of the run's own."""
+        given = None if images is None else self.read(images)
+        for known in given.classes if given else (), self.model.classes:
+            if name.casefold() in map(str.casefold, known):
+                return self.of_classes(given if given and known is given.classes else self.own.train, [name])
+        raise UserError(f"There is no file, folder or class {name}. Name {self._terms()}.")
+
+    def _mean(self, terms: Sequence[Term], images: Any) -> Tensor:
+        if len(terms):
+            return torch.stack([self._code(term, images) for term in terms]).mean(0)
+        if "samples" in self.kinds:  # the prior's
+            return torch.zeros(math.prod(self.model.latent_shape), device=self.hardware.device)
+        return self._code(self.own.train, None)
+
+    def _terms(self) -> str:
+        terms = ["a picture", "a folder"] if self.encodes else []
+        terms += [f"a class ({_listed(self.model.classes)})"] if self.encodes and self.model.classes else []
+        return " or ".join(terms + ["a sample by its number, such as sample:3"] * ("samples" in self.kinds))
+
+
+def picture_files(images: Any) -> list[Path]:
+    """None where `images` is an array, or names IDX or NPZ files or episodes."""
+    if not isinstance(images, str | Path):
+        return []
+    path = Path(images).expanduser()
+    if path.is_dir():
+        try:
+            return images_in(path)[0]
+        except UserError:
+            return []
+    return [path] if is_image(path) else []
+
+
+def _place(name: Any, classes: tuple[str, ...]) -> int:
+    if str(name) in classes:
+        return classes.index(str(name))
+    alike = [place for place, each in enumerate(classes) if each.casefold() == str(name).casefold()]
+    if len(alike) != 1:
+        raise UserError(f"There is no class {name}. The classes are {_listed(classes)}.")
+    return alike[0]
+
+
+def _listed(classes: tuple[str, ...]) -> str:
+    more = f" and {len(classes) - CLASSES_LISTED:,} more" if len(classes) > CLASSES_LISTED else ""
+    return ", ".join(classes[:CLASSES_LISTED]) + more
