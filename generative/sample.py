@@ -4,7 +4,7 @@ With no flags it makes what suits the model. Otherwise the flags say what: --cla
 reconstruct or translate pictures, --between to interpolate, --add and --subtract for arithmetic, --like to search.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from msgspec import Meta
 from numpy import ndarray
 
 from generative.album import Album, as_folder_name, in_pairs, tile
-from generative.sampler import Sampler, picture_files
+from generative.sampler import Sampler, listed, picture_files
 from runkit import cli, runs
 from runkit.errors import UserError
 from runkit.progress import progress
@@ -66,7 +66,8 @@ class Config:
 
 def sample(run: str | Path, *, verbose: bool = False, **settings: Any) -> list[Path]:
     """The command, whose flags are the settings. It gives the files and folders written. For arrays, see `Sampler`."""
-    config = build(Config, {"run": run} | settings)
+    lists = {each.name for each in fields(Config) if each.default == ()} & set(settings)
+    config = build(Config, {"run": run} | settings | {name: list(map(str, listed(settings[name]))) for name in lists})
     sampler = Sampler(config.run, seed=config.seed, device=config.device, threads=config.threads)
     album = Album(config.out, runs.read_config(sampler.run)["command"], config.seed)
     asked = _asked(config, sampler)
@@ -153,14 +154,14 @@ class Maker:
 
     def translations(self) -> str:
         sampler, config = self.sampler, self.config
-        files = picture_files(config.data)
+        source: Any = config.data
+        files = picture_files(source)
         singles = config.singles or bool(files)  # a user's own pictures are the point, and not their grid
-        if files:
-            source: Any = config.data
+        if files and sampler.keeps_size:
             root = Path(source).expanduser()
             names = [str(path.relative_to(root)) if root.is_dir() else path.name for path in files]
         else:
-            source = sampler.read(config.data, config.reverse)
+            source = sampler.read(source, config.reverse)
             names = _names(source)
         names = names[: self._count(singles)]
         results = sampler.translations(source, reverse=config.reverse, mask=config.mask)
@@ -273,7 +274,7 @@ def _identities(images: ImageSet) -> ndarray:
     return images.rows if images.names is None else images.names
 
 
-def _names(images: ImageSet) -> Sequence[str]:
+def _names(images: ImageSet) -> list[str]:
     if images.names is None:
         return [_numbered(row, len(images.store)) for row in images.rows]
     return list(map(str, images.names))

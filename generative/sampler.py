@@ -67,8 +67,9 @@ class Sampler:
         abilities = model.abilities | ({"search"} if hasattr(model, "encoder") else set())
         self.kinds = tuple(kind for kind, needs in NEEDS.items() if needs & abilities)
         self.encodes, self.conditional = "encode" in abilities, getattr(model, "conditional", False)
+        self.keeps_size = type(model).apply is not nn.Module.apply  # every module has torch's method of that name
 
-    def samples(self, count: int = 60, classes: Sequence[Any] = (), *, start: int = 0, **options: Any) -> ndarray:
+    def samples(self, count: int = 60, classes: Any = (), *, start: int = 0, **options: Any) -> ndarray:
         """New images, numbered from `start`. They take the classes in turn. The options are a diffusion model's."""
         self.require("samples")
         self._check_room(count)
@@ -83,7 +84,7 @@ class Sampler:
     def translations(self, images: Any = None, *, reverse: bool = False, mask: Any = None) -> Iterator[ndarray]:
         """One picture for each image, at its own size where the model allows. `mask` is true where to paint."""
         self.require("translations")
-        if type(self.model).apply is nn.Module.apply:  # every module has torch's method of that name
+        if not self.keeps_size:
             if mask is not None:
                 raise UserError("A mask is for a model of inpainting: python -m generative.pretext --task inpainting")
             found = self.read(images, reverse)
@@ -98,20 +99,25 @@ class Sampler:
         self,
         images: Any = None,
         *,
-        between: Sequence[Term] = (),
+        between: Any = (),
         count: int = 6,
         frames: int = 10,
-        classes: Sequence[Any] = (),
+        classes: Any = (),
         **options: Any,
     ) -> ndarray:
         """[rows, frames, H, W, C]: one path through `between`, or `count` between pairs of images or of samples."""
         self.require("interpolations")
+        between = listed(between)
         if len(between) == 1:
             raise UserError("--between takes two or more pictures, classes or samples.")
+        if between and listed(classes) and not self.conditional:
+            raise UserError(
+                "--classes would do nothing for this model. To go from class to class, give them to --between."
+            )
         with self._working():
-            if len(between):
+            if between:
                 stops = torch.stack([self._code(term, images) for term in between])[None]
-                stops = stops.expand(max(len(classes), 1) if self.conditional else 1, -1, -1)
+                stops = stops.expand(max(len(listed(classes)), 1), -1, -1)
             else:
                 codes = self._starts(images, 2 * count, classes)
                 if len(codes) < 2:
@@ -124,12 +130,12 @@ class Sampler:
         self,
         images: Any = None,
         *,
-        add: Sequence[Term] = (),
-        subtract: Sequence[Term] = (),
+        add: Any = (),
+        subtract: Any = (),
         strength: float = 1.0,
         count: int = 6,
         frames: int = 10,
-        classes: Sequence[Any] = (),
+        classes: Any = (),
         **options: Any,
     ) -> ndarray:
         """[rows, frames, H, W, C]: each image or sample moves, up to z + strength (mean(add) - mean(subtract)).
@@ -137,7 +143,8 @@ class Sampler:
         A side that is left out is the average image.
         """
         self.require("arithmetic")
-        if not len(add) and not len(subtract):
+        add, subtract = listed(add), listed(subtract)
+        if not add and not subtract:
             raise UserError(f"Say what to --add or --subtract: {self._terms()}.")
         self._check_room(count * frames)
         with self._working():
@@ -163,10 +170,11 @@ class Sampler:
         if kind not in self.kinds:
             raise self._cannot("search for similar images" if kind == "similar" else f"make {kind}")
 
-    def labels(self, numbers: ndarray, classes: Sequence[Any] = ()) -> ndarray | None:
+    def labels(self, numbers: ndarray, classes: Any = ()) -> ndarray | None:
         """For the samples of these numbers, indices into the model's classes."""
+        classes = listed(classes)
         if not self.conditional:
-            if len(classes):
+            if classes:
                 cure = "A diffusion model can, and so can a GAN trained with --condition class."
                 raise self._cannot("make samples of a chosen class", cure)
             return None
@@ -191,9 +199,9 @@ class Sampler:
         held_out = splits.test or splits.validation
         return held_out.subset(np.random.default_rng(self.seed).permutation(len(held_out)))
 
-    def of_classes(self, images: Any, classes: Sequence[Any]) -> ImageSet:
-        found = self.read(images)
-        if not len(classes):
+    def of_classes(self, images: Any, classes: Any) -> ImageSet:
+        found, classes = self.read(images), listed(classes)
+        if not classes:
             return found
         if found.labels is None:
             raise UserError(f"{found.source} has no classes, such as a folder for each, to choose from.")
@@ -222,6 +230,8 @@ class Sampler:
         return UserError(f"This model cannot {what}. With --make it offers: {', '.join(self.kinds)}. {cure}".strip())
 
     def _check_room(self, count: int) -> None:
+        if count < 1:
+            raise UserError(f"Ask for at least one image, and not {count}.")
         numbers = 2 * math.prod(self.model.shape) + 16 * math.prod(getattr(self.model, "latent_shape", [0]))
         memory.require(count * numbers, f"{count:,} images", "Ask for fewer at a time.")
 
@@ -259,13 +269,13 @@ class Sampler:
             parts.append(as_bytes(self.model.generate(z[rows[0] : rows[-1] + 1], asked, **options)))
         return np.concatenate(parts)
 
-    def _drawn_in_rows(self, codes: Tensor, classes: Sequence[Any], options: dict[str, Any]) -> ndarray:
+    def _drawn_in_rows(self, codes: Tensor, classes: Any, options: dict[str, Any]) -> ndarray:
         rows, frames = codes.shape[:2]
         labels = None if self.encodes else self.labels(np.arange(rows).repeat(frames), classes)
         images = self._drawn(codes.flatten(0, 1), labels, options)
         return images.reshape(rows, frames, *images.shape[1:])
 
-    def _starts(self, images: Any, count: int, classes: Sequence[Any]) -> Tensor:
+    def _starts(self, images: Any, count: int, classes: Any) -> Tensor:
         if self.encodes:
             return torch.cat([*self._codes(self.of_classes(images, classes).subset(slice(count)))])
         if images is not None:
@@ -288,13 +298,14 @@ class Sampler:
     def _members(self, name: str, images: Any) -> ImageSet:
         """A class of the given images or, if they have none of that name, of the run's own."""
         given = None if images is None else self.read(images)
-        for known in given.classes if given else (), self.model.classes:
-            if name.casefold() in map(str.casefold, known):
-                return self.of_classes(given if given and known is given.classes else self.own.train, [name])
+        if given and name.casefold() in map(str.casefold, given.classes):
+            return self.of_classes(given, [name])
+        if name.casefold() in map(str.casefold, self.model.classes):
+            return self.of_classes(self.own.train, [name])
         raise UserError(f"There is no file, folder or class {name}. Name {self._terms()}.")
 
     def _mean(self, terms: Sequence[Term], images: Any) -> Tensor:
-        if len(terms):
+        if terms:
             return torch.stack([self._code(term, images) for term in terms]).mean(0)
         if "samples" in self.kinds:  # the prior's
             return torch.zeros(math.prod(self.model.latent_shape), device=self.hardware.device)
@@ -306,8 +317,14 @@ class Sampler:
         return " or ".join(terms + ["a sample by its number, such as sample:3"] * ("samples" in self.kinds))
 
 
+def listed(terms: Any) -> list[Term]:
+    """One name, or one array of images, may stand for a list of one."""
+    alone = isinstance(terms, str | Path | int | np.integer | ImageSet) or getattr(terms, "ndim", 1) != 1
+    return [terms] if alone else list(terms)
+
+
 def picture_files(images: Any) -> list[Path]:
-    """None where `images` is an array, or names IDX or NPZ files or episodes."""
+    """There are none where `images` is an array, or names IDX or NPZ files or episodes."""
     if not isinstance(images, str | Path):
         return []
     path = Path(images).expanduser()
