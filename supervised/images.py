@@ -1,16 +1,29 @@
 """Users' pictures as arrays of bytes [height, width, channels], whatever their format, mode and orientation."""
 
+import os
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy import ndarray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
-from runkit import memory
-from runkit.errors import UserError
+from runkit import memory, runs
+from runkit.errors import UserError, first_few
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
-USUAL_SIDE = 128  # larger images are shrunk to this, unless a size is asked for
+Shape = tuple[int, int, int]  # channels, height and width
+Picture = Path | Image.Image
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif")
+SUFFIXES += (".tga", ".pgm", ".ppm", ".pbm", ".pnm")
+USUAL_SIDE = 128  # `read_images` shrinks larger images to this, unless a size is asked for
+MOST_THREADS, AT_ONCE = 8, 16  # each thread holds a whole photo, and takes this many in a turn
+MEASURED, NAMED = 1001, 10  # pictures that give the typical size, and unreadable ones that a message lists
+RUN_PICTURES = (runs.CURVE, "samples.png", "confusion.png")
+_UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)
 
 
 def is_image(path: Path) -> bool:
@@ -20,41 +33,125 @@ def is_image(path: Path) -> bool:
 def open_image(path: Path, at_least: tuple[int, int] | None = None) -> Image.Image:
     """Upright, in RGB, and on white where it is transparent. `at_least` lets a large JPEG be decoded small."""
     try:
-        with Image.open(path) as opened:
+        with Image.open(path) as image:
             if at_least:
-                opened.draft(None, (max(at_least),) * 2)
-            image = ImageOps.exif_transpose(opened)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+                image.draft(None, (max(at_least),) * 2)
+            return in_rgb(ImageOps.exif_transpose(image))
+    except _UNREADABLE as error:
         raise UserError(f"Cannot read the image {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def in_rgb(image: Image.Image) -> Image.Image:
     if image.mode[0] in "IF":  # more than 8 bits, which Pillow's own conversion would clip
         levels = np.nan_to_num(np.asarray(image, float))
         white = 1 if image.mode == "F" and levels.max() <= 1 else 255 if image.mode == "F" else 65_535
         image = Image.fromarray(np.rint(levels.clip(0) * 255 / max(white, levels.max())).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def fitted(image: Image.Image, shape: Shape) -> ndarray:
+    """An RGB or grey image, scaled to cover `shape` and cropped about its centre."""
+    channels, height, width = shape
+    if image.size != (width, height):
+        image = ImageOps.fit(image, (width, height), Image.Resampling.LANCZOS)
+    mode = "L" if channels == 1 else "RGB"
+    return np.asarray(image if image.mode == mode else image.convert(mode)).reshape(height, width, channels)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Those in a folder and under it, in order, but for hidden ones and what our own runs wrote."""
+
+    def under(parent: Path, above: frozenset[Path]) -> Iterator[Path]:
+        try:
+            entries = sorted((entry.name, entry.is_dir()) for entry in os.scandir(parent))
+        except OSError as error:
+            raise UserError(f"Cannot read the folder {parent}: {error.strerror}.") from None
+        for name, is_folder in entries:
+            if name.startswith((".", "__MACOSX")):
+                continue
+            path = parent / name
+            if not is_folder:
+                yield path
+            elif (real := path.resolve()) not in above and not _is_run(path):  # a link may lead back up
+                yield from under(path, above | {real})
+
+    ours = {folder / name for name in RUN_PICTURES} if _is_run(folder) else ()
+    return [path for path in under(folder, frozenset([folder.resolve()])) if path not in ours]
 
 
 def images_in(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The images in a folder and under it, and the other files. Hidden ones are neither."""
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    )
+    """The images among `files_in`, and the others."""
+    files = files_in(folder)
     if not any(map(is_image, files)):
         raise UserError(f"{folder} holds no image ({', '.join(SUFFIXES)}). For a table, name its file.")
     return [path for path in files if is_image(path)], [path for path in files if not is_image(path)]
+
+
+def typical_size(pictures: Sequence[Picture]) -> tuple[int, int]:
+    """The median height and width, from the files' headers alone."""
+    sizes = []
+    for i in np.random.default_rng(0).permutation(len(pictures))[:MEASURED]:
+        with suppress(*_UNREADABLE):  # decoding names it, with any others
+            sizes.append(_upright_size(pictures[i]))
+    width, height = np.median(sizes or [(1, 1)], 0)
+    return round(height), round(width)
+
+
+def decoded(pictures: Sequence[Picture], shape: Shape, threads: int | None = None) -> Iterator[ndarray]:
+    """Blocks [N, H, W, C], in order. After an unreadable file it only looks for more, to name them together."""
+    problems: list[str] = []
+
+    def decode(part: slice) -> ndarray:
+        block = np.zeros((len(pictures[part]), *shape[1:], shape[0]), np.uint8)
+        for i, picture in enumerate(pictures[part]):
+            try:
+                is_file = isinstance(picture, Path)
+                image = open_image(picture, shape[1:]) if is_file else in_rgb(ImageOps.exif_transpose(picture))
+                block[i] = fitted(image, shape)
+            except UserError as error:
+                problems.append(str(error))
+        return block
+
+    yield from (block for block in in_threads(decode, len(pictures), AT_ONCE, threads) if not problems)
+    if problems:
+        raise UserError("\n".join(first_few(sorted(problems), NAMED)))
+
+
+def in_threads(work: Callable[[slice], ndarray], count: int, step: int, threads: int | None) -> Iterator[ndarray]:
+    """The results for each `step` of `count` things, in order, with only a few in memory at a time."""
+    threads = min(threads or os.process_cpu_count() or 1, MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, (slice(i, i + step) for i in range(0, count, step)), buffersize=2 * threads)
+
+
+def has_colour(images: ndarray) -> bool:
+    return any(
+        (images[i : i + AT_ONCE] != images[i : i + AT_ONCE, ..., :1]).any() for i in range(0, len(images), AT_ONCE)
+    )
 
 
 def read_images(paths: list[Path], side: int | None = None, grey: bool = False) -> ndarray:
     """[N, H, W, C], each scaled and cropped to the first one's proportions. If none has colour, C is 1."""
     first = open_image(paths[0])
     scale = side / max(first.size) if side else min(USUAL_SIDE / max(first.size), 1)
-    size = max(round(first.width * scale), 1), max(round(first.height * scale), 1)
-    memory.require(len(paths) * size[0] * size[1] * 3, f"{len(paths):,} images", "Give a smaller --size.")
-    images = np.empty((len(paths), size[1], size[0], 1 if grey else 3), np.uint8)
-    for i, path in enumerate(paths):
-        image = ImageOps.fit(open_image(path, size), size, Image.Resampling.LANCZOS)
-        images[i] = np.asarray(image.convert("L"))[..., None] if grey else np.asarray(image)
-    return images[..., :1] if all((image == image[..., :1]).all() for image in images) else images
+    height, width = max(round(first.height * scale), 1), max(round(first.width * scale), 1)
+    memory.require(2 * len(paths) * height * width * 3, f"{len(paths):,} images", "Give a smaller --size.")
+    images = np.concatenate(list(decoded(paths, (1 if grey else 3, height, width))))
+    return images if has_colour(images) else images[..., :1]
+
+
+def _upright_size(picture: Picture) -> tuple[int, int]:
+    if isinstance(picture, Path):
+        with Image.open(picture) as image:
+            return _upright_size(image)
+    # A PNG's own getexif would decode it, and a TIFF's size is upright already.
+    turned = picture.format != "TIFF" and Image.Image.getexif(picture).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return picture.size[::-1] if turned else picture.size
+
+
+def _is_run(folder: Path) -> bool:
+    with suppress(UserError, OSError):
+        return bool(runs.read_config(folder))
+    return False

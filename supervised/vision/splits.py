@@ -9,7 +9,8 @@ import numpy as np
 from runkit.errors import UserError
 from runkit.seeds import derive_seed
 from supervised.vision.config import ImageConfig
-from supervised.vision.data import ImageSet, Shape, read_all, read_sets
+from supervised.vision.data import ImageSet, Shape, read_splits
+from supervised.vision.parts import TEST, TRAIN, VALIDATION
 
 HELD_OUT_SHARE, MOST_HELD_OUT, FEWEST_IMAGES = 0.1, 2000, 3
 DIGESTED_IMAGES = 256
@@ -23,14 +24,17 @@ class Splits:
 
     @classmethod
     def read(cls, data: Any, test_data: Any, config: ImageConfig, shape: Shape | None = None) -> "Splits":
-        images, test = read_sets(data, config.size, config.grey, shape)
+        sets = read_splits(data, test_data, config.size, config.grey, shape, config.threads)
+        images, rng = sets[TRAIN], np.random.default_rng(derive_seed(config.seed, "split"))
         if len(images) < FEWEST_IMAGES:
-            raise UserError(f"{images.source} has {len(images)} images, and learning takes at least {FEWEST_IMAGES}.")
-        if test_data is not None:
-            test = read_all(test_data, images.shape, images.classes)
-        order = np.random.default_rng(derive_seed(config.seed, "split")).permutation(len(images))
-        held_out = np.clip(round(HELD_OUT_SHARE * len(images)), 1, MOST_HELD_OUT)
-        return cls(images.subset(np.sort(order[held_out:])), images.subset(order[:held_out]), test)
+            has = "only one image" if len(images) == 1 else f"{len(images)} images"
+            raise UserError(f"{images.source} has {has}, and learning takes at least {FEWEST_IMAGES}.")
+        if validation := sets.get(VALIDATION):  # shuffled, since pictures show the first few
+            return cls(images, validation.subset(rng.permutation(len(validation))), sets.get(TEST))
+        order = rng.permutation(len(images))
+        count = np.clip(round(HELD_OUT_SHARE * len(images)), 1, MOST_HELD_OUT)
+        held_out = _spare(order, images.labels)[:count]
+        return cls(images.subset(np.setdiff1d(order, held_out)), images.subset(held_out), sets.get(TEST))
 
     def digest(self) -> str:
         """Tells, on resuming, whether these are the same images."""
@@ -38,3 +42,11 @@ class Splits:
         some = train.images(slice(None, None, max(len(train) // DIGESTED_IMAGES, 1)))
         labels = b"" if train.labels is None else train.labels.astype(np.int64).tobytes()
         return hashlib.sha256(repr((len(train), train.classes)).encode() + some.tobytes() + labels).hexdigest()
+
+
+def _spare(order: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """`order` without the last of each class, so that every class is learned from, unless that leaves none."""
+    if labels is None:
+        return order
+    _, from_the_end = np.unique(labels[order[::-1]], return_index=True)
+    return np.delete(order, len(order) - 1 - from_the_end) if len(from_the_end) < len(order) else order

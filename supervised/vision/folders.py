@@ -1,0 +1,81 @@
+"""Which split and which class each image of a folder belongs to, from the sub-folders that it lies in."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from runkit.errors import UserError
+from supervised.vision.parts import OTHER, SPLITS, TRAIN, Part, Parts, listed
+
+Trail = tuple[str, ...]  # the folders that lead to an image
+
+_SPLIT = re.compile(f"(.*?)({'|'.join(SPLITS)})(.*)")
+_FILLER = re.compile(r"data|set|split|images?|imgs?|dir|[\W\d_]")
+
+
+def folder_parts(folder: Path, paths: list[Path], classes: tuple[str, ...] = ()) -> Parts:
+    """`classes` are a trained model's, if there is one."""
+    names = [path.parts[len(folder.parts) :] for path in paths]
+    trails = _unwrapped([name[:-1] for name in names])
+    splits = {} if _plain_split(folder.resolve().name) else _splits(folder, set(trails), classes)
+    if not splits and _splits_lie_inside_classes(set(trails)):
+        trails = [(trail[1], trail[0]) if trail else () for trail in trails]
+        splits = _splits(folder, set(trails), classes)
+    rest = OTHER if TRAIN in splits.values() else TRAIN
+    members = defaultdict(list)
+    for i, trail in enumerate(trails):
+        members[splits.get(trail[0], rest) if trail else rest].append(i)
+
+    def part(split: str, rows: list[int]) -> Part:
+        own = _unwrapped([trails[i][split != rest :] for i in rows])
+        labels = np.array([trail[0] if trail and split != OTHER else "" for trail in own])
+        files = np.array(["/".join(names[i]) for i in rows], object)
+        return Part(str(folder), [paths[i] for i in rows], labels if any(labels) else None, files)
+
+    return {split: part(split, rows) for split, rows in members.items()}
+
+
+def _unwrapped(trails: list[Trail]) -> list[Trail]:
+    """Without the folders that only wrap the rest, as unpacking an archive leaves them. The last may be a class."""
+    while len({trail[:1] for trail in trails}) == 1 and trails[0]:
+        if not _plain_split(trails[0][0]) and any(len(trail) == 1 for trail in trails):
+            break
+        trails = [trail[1:] for trail in trails]
+    return trails
+
+
+def _splits(folder: Path, trails: set[Trail], classes: tuple[str, ...]) -> dict[str, str]:
+    """The split that each top folder stands for, if any."""
+    tops = sorted({trail[0] for trail in trails if trail})
+    splits = {top: split for top in tops if (split := _plain_split(top))} or _matching_splits(tops)
+    if list(splits.values()) == [TRAIN]:
+        (top,) = splits
+        if top in classes or (len(tops) > 2 and all(len(trail) == 1 for trail in trails if trail[:1] == (top,))):
+            return {}  # beside car and plane, it is the vehicle
+    for split in dict.fromkeys(splits.values()):
+        if len(rivals := [top for top in splits if splits[top] == split]) > 1:
+            raise UserError(f"{folder} has several folders of {split} images: {listed(rivals)}. Name the one to use.")
+    return splits
+
+
+def _plain_split(name: str) -> str | None:
+    """Train, test_set and val2017 are splits, but bullet_train and test_tube are not."""
+    found = _SPLIT.fullmatch(name.lower())
+    return SPLITS[found[2]] if found and not _FILLER.sub("", found[1] + found[3]) else None
+
+
+def _matching_splits(tops: list[str]) -> dict[str, str]:
+    """Names that differ in the split alone, such as seg_train and seg_test."""
+    alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for top in tops:
+        if found := _SPLIT.fullmatch(top.lower()):
+            alike[found[1], found[3]][top] = SPLITS[found[2]]
+    return {top: split for group in alike.values() if len(set(group.values())) > 1 for top, split in group.items()}
+
+
+def _splits_lie_inside_classes(trails: set[Trail]) -> bool:
+    """As in cat/train and cat/test."""
+    inner = {_plain_split(trail[1]) if len(trail) > 1 else None for trail in trails if trail}
+    return len(inner) > 1 and None not in inner
