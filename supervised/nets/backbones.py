@@ -15,6 +15,7 @@ from runkit.errors import UserError
 from runkit.settings import build
 from supervised.nets.cnn import CNN
 from supervised.nets.convnets import VGG, AlexNet, LeNet
+from supervised.nets.dcgan import DCGAN
 from supervised.nets.layers import MOST_NUMBERS, check_size
 from supervised.nets.mlp import MLPFeatures
 from supervised.nets.resnet import ResNet
@@ -29,6 +30,7 @@ BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "vgg": VGG,
     "resnet": ResNet,
     "vit": ViT,
+    "dcgan": DCGAN,
 }
 # A published name keeps its depth and width on any input.
 ALIASES: dict[str, tuple[str, dict[str, Any]]] = {

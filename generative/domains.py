@@ -1,0 +1,110 @@
+"""The two sets of images that a translation goes between: `--data` and `--targets`, in pairs or not."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from runkit.errors import UserError
+from supervised.vision.config import ImageConfig
+from supervised.vision.data import ImageSet, Shape, read_all, read_sets
+from supervised.vision.splits import Splits
+
+SOURCES = ("data", "test_data", "targets", "test_targets")
+PAPER, INK = np.array([250, 235, 200]), np.array([20, 40, 140])
+
+Sets = tuple[ImageSet, ImageSet | None]  # to learn from, and to test on
+
+
+@dataclass(frozen=True)
+class Domains(Splits):
+    """The splits of the inputs, with those of the `targets`. In pairs, a row of one goes with that row of the other."""
+
+    targets: Splits
+
+    def targets_of(self, images: ImageSet) -> ImageSet:
+        if self.targets.test and images is self.test:
+            return self.targets.test
+        return self.targets.train if images is self.train else self.targets.validation
+
+    def digest(self) -> str:
+        return super().digest() + self.targets.digest()
+
+
+def read_domains(sources: dict[str, Any], config: ImageConfig, paired: bool) -> Domains:
+    """Both get the size of the inputs, and are in colour if either is. `sources` has each of SOURCES."""
+    for first, second in ("data", "targets"), ("test_data", "test_targets"):
+        if (sources[first] is None) != (sources[second] is None):
+            flags = f"--{first} (the images to translate) and --{second} (what they should become)"
+            raise UserError(f"Give both {flags.replace('_', '-')}, or neither.")
+    data, wanted = _digits(config, paired) if sources["data"] is None else (sources["data"], sources["targets"])
+    (inputs, test_inputs), (targets, test_targets) = _in_one_shape(data, wanted, config)
+    if sources["data"] is None:
+        inputs = replace(inputs, source="digits")
+    if sources["test_data"] is not None:
+        test_inputs, test_targets = (read_all(sources[name], inputs.shape) for name in ("test_data", "test_targets"))
+    if paired:
+        targets = partners(inputs, targets)
+    # With one seed and no labels, sets of one length are split alike.
+    ours, theirs = (Splits.read(_unlabelled(images), None, config) for images in (inputs, targets))
+    if test_inputs and test_targets:
+        ours = replace(ours, test=_unlabelled(test_inputs))
+        theirs = replace(theirs, test=partners(test_inputs, test_targets) if paired else test_targets)
+    return Domains(ours.train, ours.validation, ours.test, theirs)
+
+
+def partners(inputs: ImageSet, targets: ImageSet) -> ImageSet:
+    """The targets in the order of their inputs: by name for files, whatever the ending, and as they are for arrays."""
+    if inputs.names is None and targets.names is None:
+        if len(inputs) != len(targets):
+            counts = f"there are {len(inputs):,} in {inputs.source} and {len(targets):,} in {targets.source}"
+            raise UserError(f"Images without file names are paired in order, but {counts}.")
+        return targets
+    if inputs.names is None or targets.names is None:
+        both = f"{inputs.source} with {targets.source}"
+        raise UserError(f"Cannot pair {both}: only one has file names. Give two folders, or two arrays in one order.")
+    exact = set(inputs.names) == set(targets.names)
+    ours, theirs = (_rows_by_name(images, exact) for images in (inputs, targets))
+    for images, rows, other, others in (inputs, ours, targets, theirs), (targets, theirs, inputs, ours):
+        if alone := [row for name, row in rows.items() if name not in others]:
+            assert images.names is not None
+            more = f", nor have {len(alone) - 1:,} more" if len(alone) > 1 else ""
+            raise UserError(
+                f"{images.names[alone[0]]} in {images.source} has no partner of that name in {other.source}{more}. "
+                "For images that are not in pairs, use generative.cyclegan."
+            )
+    return targets.subset(np.array([theirs[name] for name in ours]))
+
+
+def _rows_by_name(images: ImageSet, exact: bool) -> dict[str, int]:
+    assert images.names is not None
+    names = [str(name if exact else PurePath(name).with_suffix("").as_posix().lower()) for name in images.names]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        alike = " and ".join(images.names[np.array(names) == name])
+        raise UserError(f"{alike} in {images.source} would have the same partner. Rename or remove one.")
+    return {name: row for row, name in enumerate(names)}
+
+
+def _in_one_shape(data: Any, wanted: Any, config: ImageConfig) -> tuple[Sets, Sets]:
+    inputs = read_sets(data, config.size, config.grey)
+    channels, height, width = inputs[0].shape
+    targets = read_sets(wanted, max(height, width), config.grey)
+    shape: Shape = (max(channels, targets[0].shape[0]), height, width)
+    return (
+        inputs if inputs[0].shape == shape else read_sets(data, shape=shape),
+        targets if targets[0].shape == shape else read_sets(wanted, shape=shape),
+    )
+
+
+def _digits(config: ImageConfig, paired: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Chalk on a blackboard, and the same in ink on paper. Unpaired, no digit is in both."""
+    chalk = read_sets(None, config.size)[0].images()
+    ink = (PAPER + (INK - PAPER) * (chalk / 255)).round().astype(np.uint8)
+    return (chalk, ink) if paired else (chalk[::2], ink[1::2])
+
+
+def _unlabelled(images: ImageSet) -> ImageSet:
+    return replace(images, labels=None, classes=())
