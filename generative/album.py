@@ -75,8 +75,7 @@ def in_pairs(above: ndarray, below: ndarray, across: int) -> ndarray:
 
 
 def _as_image(picture: ndarray) -> Image.Image:
-    """Channels that are not colours, as of stacked frames, stand side by side."""
-    return Image.fromarray(picture if picture.shape[2] == 3 else np.hstack([*np.moveaxis(picture, 2, 0)]))
+    return Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
 
 
 def _write_new(path: Path, picture: ndarray) -> None:

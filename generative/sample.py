@@ -4,9 +4,10 @@ With no flags it makes what suits the model. Otherwise the flags say what: --cla
 reconstruct or translate pictures, --between to interpolate, --add and --subtract for arithmetic, --like to search.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,13 +17,13 @@ from msgspec import Meta
 from numpy import ndarray
 
 from generative.album import Album, as_folder_name, in_pairs, tile
-from generative.sampler import Sampler, listed, picture_files
+from generative.sampler import Sampler, as_list, names_of, numbered
 from runkit import cli, runs
 from runkit.errors import UserError
 from runkit.progress import progress
 from runkit.settings import Count, Finite, Natural, NonNegative, build
+from supervised.images import is_image
 from supervised.job import speaking
-from supervised.vision.data import ImageSet
 from supervised.vision.grids import grid
 
 Kind = Literal["samples", "reconstructions", "translations", "interpolations", "arithmetic", "similar"]
@@ -67,7 +68,7 @@ class Config:
 def sample(run: str | Path, *, verbose: bool = False, **settings: Any) -> list[Path]:
     """The command, whose flags are the settings. It gives the files and folders written. For arrays, see `Sampler`."""
     lists = {each.name for each in fields(Config) if each.default == ()} & set(settings)
-    config = build(Config, {"run": run} | settings | {name: list(map(str, listed(settings[name]))) for name in lists})
+    config = build(Config, {"run": run} | settings | {name: list(map(str, as_list(settings[name]))) for name in lists})
     sampler = Sampler(config.run, seed=config.seed, device=config.device, threads=config.threads)
     album = Album(config.out, runs.read_config(sampler.run)["command"], config.seed)
     asked = _asked(config, sampler)
@@ -135,9 +136,9 @@ class Maker:
                 labels = sampler.labels(numbers, config.classes) if turn else None
                 folders = [""] * len(images) if labels is None else [f"{as_folder_name(known[i])}/" for i in labels]
                 for folder, number, image in zip(folders, numbers, images, strict=True):
-                    yield folder + _numbered(number, count), image
+                    yield folder + numbered(number, count), image
 
-        first = np.stack(list(self._streamed("samples", named(), count, config.singles)))
+        first = self._streamed("samples", named(), count)
         self.album.add("samples", grid(first, across))
         order = f" They take the classes in turn: {', '.join((config.classes or known)[:across])}." if turn else ""
         return f"{_counted(count, 'sample')}, numbered from 0 along the rows.{order}"
@@ -147,34 +148,31 @@ class Maker:
         images = sampler.of_classes(self.config.data, self.config.classes)
         images = images.subset(slice(self._count(self.config.singles)))
         batches = (sampler.reconstructions(images.subset(rows)) for rows in sampler.model.chunks(len(images)))
-        named = zip(_names(images), chain.from_iterable(batches), strict=True)
-        first = np.stack(list(self._streamed("reconstructions", named, len(images), self.config.singles)))
+        named = zip(names_of(images), chain.from_iterable(batches), strict=True)
+        first = self._streamed("reconstructions", named, len(images))
         self.album.add("reconstructions", in_pairs(images.images(slice(len(first))), first, ACROSS))
         return f"{_counted(len(images), 'image')}, each above its reconstruction."
 
     def translations(self) -> str:
         sampler, config = self.sampler, self.config
-        source: Any = config.data
-        files = picture_files(source)
-        singles = config.singles or bool(files)  # a user's own pictures are the point, and not their grid
-        if files and sampler.keeps_size:
-            root = Path(source).expanduser()
-            names = [str(path.relative_to(root)) if root.is_dir() else path.name for path in files]
-        else:
-            source = sampler.read(source, config.reverse)
-            names = _names(source)
-        names = names[: self._count(singles)]
-        results = sampler.translations(source, reverse=config.reverse, mask=config.mask)
+        names, originals = sampler.originals(config.data, config.reverse)
+        own_files = config.data is not None and is_image(Path(names[0]))  # these are the point, and not their grid
+        names = names[: self._count(config.singles or own_files)]
+        originals, inputs = tee(islice(originals, len(names)))
+        results = sampler.translating(inputs, config.reverse, config.mask)
         if self.album.file and len(names) == 1:
             self.album.add("translations", next(results))
             return f"The translation of {names[0]}."
-        tiles: list[ndarray] = []
-        named = zip(names, results, strict=False)
-        for result in self._streamed("translations", named, len(names), singles and not self.album.file):
-            tiles.append(tile(result, tiles[0] if tiles else result))
-        inputs = [tile(picture, tiles[0]) for picture in islice(sampler.pictures(source), len(tiles))]
-        across = min(ACROSS, GRID_WIDTH // tiles[0].shape[1])
-        self.album.add("translations", in_pairs(np.stack(inputs), np.stack(tiles), across))
+        write = self._writer("translations", len(names), config.singles or (own_files and not self.album.file))
+        tiles: list[list[ndarray]] = []
+        for name, result, original in self._tracked(
+            "translations", zip(names, results, originals, strict=True), len(names)
+        ):
+            write(name, result)
+            if len(tiles) < IN_GRID:
+                tiles.append([tile(each, tiles[0][1] if tiles else result) for each in (original, result)])
+        above, below = np.swapaxes(tiles, 0, 1)
+        self.album.add("translations", in_pairs(above, below, min(ACROSS, GRID_WIDTH // above.shape[2])))
         return f"{_counted(len(names), 'image')}, each above its translation."
 
     def interpolations(self) -> str:
@@ -192,7 +190,7 @@ class Maker:
             subtract, add = np.random.default_rng(config.seed).choice(known, 2, replace=False).tolist()
             classes = config.classes or (() if config.data else (subtract,))
             config = replace(config, add=(add,), subtract=(subtract,), classes=classes)
-        terms = {"add": config.add, "subtract": config.subtract, "strength": config.strength}
+        terms: dict[str, Any] = {"add": config.add, "subtract": config.subtract, "strength": config.strength}
         self._add_rows("arithmetic", self.sampler.arithmetic(config.data, **terms, **self._for_rows(config)))
         add, subtract = (" and ".join(side) or "the average image" for side in (config.add, config.subtract))
         return f"Along each row, the code of {add} is added and that of {subtract} is taken away."
@@ -209,9 +207,9 @@ class Maker:
         if not self.album.file:
             queries, matches = found.places.shape
             columns = {
-                "query": _identities(found.queries).repeat(matches),
+                "query": np.array(names_of(found.queries), object).repeat(matches),
                 "rank": np.tile(np.arange(1, matches + 1), queries),
-                "match": _identities(found.among)[found.places.ravel()],
+                "match": np.array(names_of(found.among), object)[found.places.ravel()],
                 "distance": found.distances.ravel().round(4),
             }
             if found.among.labels is not None:
@@ -231,53 +229,41 @@ class Maker:
 
     def _add_rows(self, kind: str, rows: ndarray) -> None:
         count, frames = rows.shape[:2]
-        names = (f"{_numbered(row, count)}-{_numbered(frame, frames)}" for row, frame in np.ndindex(count, frames))
+        names = (f"{numbered(row, count)}-{numbered(frame, frames)}" for row, frame in np.ndindex(count, frames))
         images = rows.reshape(-1, *rows.shape[2:])
         shown = images[: max(4 * IN_GRID // frames, 1) * frames]
-        if self.config.singles or len(shown) < len(images):
-            self._check_folder(len(images))
-            for name, image in zip(names, images, strict=True):
-                self.album.add_single(kind, name, image)
+        write = self._writer(kind, len(images), self.config.singles, room=len(shown))
+        for name, image in zip(names, images, strict=True):
+            write(name, image)
         self.album.add(kind, grid(shown, frames if frames <= 3 * ACROSS else ACROSS))
 
-    def _streamed(
-        self, kind: str, named: Iterable[tuple[str, ndarray]], count: int, singles: bool
-    ) -> Iterator[ndarray]:
-        """Write each image that needs a file as it comes, and give those for the grid."""
-        singles = singles or count > IN_GRID
-        if singles:
-            self._check_folder(count)
-        with progress(0, count, kind, self.verbose) as report:
-            for done, (name, image) in enumerate(named, 1):
-                if singles:
-                    self.album.add_single(kind, name, image)
-                if done <= IN_GRID:
-                    yield image
-                report(done, "", False)
+    def _streamed(self, kind: str, named: Iterable[tuple[str, ndarray]], count: int) -> ndarray:
+        """Write the images as they come, and keep only those for the grid."""
+        write, first = self._writer(kind, count, self.config.singles), list[ndarray]()
+        for name, image in self._tracked(kind, named, count):
+            write(name, image)
+            if len(first) < IN_GRID:
+                first.append(image)
+        return np.stack(first)
 
-    def _check_folder(self, count: int) -> None:
+    def _writer(self, kind: str, count: int, singles: bool, room: int = IN_GRID) -> Callable[[str, ndarray], None]:
+        """Images get files of their own where that is asked for, or where the grid has no `room` for them all."""
+        if not singles and count <= room:
+            return lambda name, image: None
         if self.album.file:
             raise UserError(f"{count:,} images are too many for one picture. Give a folder as --out.")
+        return partial(self.album.add_single, kind)
 
-
-def _numbered(number: int, count: int) -> str:
-    return str(number).zfill(len(str(count - 1)))
+    def _tracked(self, kind: str, items: Iterable[Any], count: int) -> Iterator[Any]:
+        with progress(0, count, kind, self.verbose) as report:
+            for done, item in enumerate(items, 1):
+                yield item
+                report(done, "", False)
 
 
 def _counted(count: int, noun: str) -> str:
     shown = f" (the grid has the first {IN_GRID})" if count > IN_GRID else ""
     return f"{count:,} {noun}{'s' * (count != 1)}{shown}"
-
-
-def _identities(images: ImageSet) -> ndarray:
-    """Each image's file, or else its place in the data."""
-    return images.rows if images.names is None else images.names
-
-
-def _names(images: ImageSet) -> list[str]:
-    if images.names is None:
-        return [_numbered(row, len(images.store)) for row in images.rows]
-    return list(map(str, images.names))
 
 
 def main() -> None:

@@ -4,10 +4,11 @@ import copy
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,15 @@ from generative.codes import nearest, path_through
 from generative.domains import Domains
 from generative.run_data import splits_of
 from runkit import memory
-from runkit.errors import UserError
+from runkit.errors import UserError, first_few
 from runkit.hardware import Hardware, drawing_from
 from runkit.seeds import derive_seed
-from supervised.images import images_in, is_image, open_image
+from supervised.images import open_image, upright_rgb
 from supervised.vision.data import ImageSet, read_all
 from supervised.vision.grids import as_bytes
 from supervised.vision.learner import ImageLearner
 from supervised.vision.model import load_image_model
+from supervised.vision.sources import find_parts
 from supervised.vision.splits import Splits
 
 NEEDS = {  # any one of these abilities
@@ -79,21 +81,15 @@ class Sampler:
 
     def reconstructions(self, images: Any = None) -> ndarray:
         self.require("reconstructions")
-        return self._each(lambda batch: self.model.generate(self.model.encode(batch)), self.read(images))
+        found = self.read(images)
+        self._check_room(len(found))
+        with self._working():
+            return np.concatenate([self._drawn(codes, None, {}) for codes in self._codes(found)])
 
     def translations(self, images: Any = None, *, reverse: bool = False, mask: Any = None) -> Iterator[ndarray]:
         """One picture for each image, at its own size where the model allows. `mask` is true where to paint."""
         self.require("translations")
-        if not self.keeps_size:
-            if mask is not None:
-                raise UserError("A mask is for a model of inpainting: python -m generative.pretext --task inpainting")
-            found = self.read(images, reverse)
-            batches = (found.subset(rows) for rows in self.model.chunks(len(found)))
-            return (one for batch in batches for one in self._each(lambda x: self.model.translate(x, reverse), batch))
-        if isinstance(mask, str | Path):
-            mask = np.asarray(open_image(Path(mask).expanduser()).convert("L")) > 127
-        options = {"reverse": reverse} | ({} if mask is None else {"mask": mask})
-        return (self._applied(picture, options) for picture in self.pictures(images, reverse))
+        return self.translating(self.originals(images, reverse)[1], reverse, mask)
 
     def interpolations(
         self,
@@ -107,17 +103,17 @@ class Sampler:
     ) -> ndarray:
         """[rows, frames, H, W, C]: one path through `between`, or `count` between pairs of images or of samples."""
         self.require("interpolations")
-        between = listed(between)
+        between = as_list(between)
         if len(between) == 1:
             raise UserError("--between takes two or more pictures, classes or samples.")
-        if between and listed(classes) and not self.conditional:
+        if between and as_list(classes) and not self.conditional:
             raise UserError(
                 "--classes would do nothing for this model. To go from class to class, give them to --between."
             )
         with self._working():
             if between:
                 stops = torch.stack([self._code(term, images) for term in between])[None]
-                stops = stops.expand(max(len(listed(classes)), 1), -1, -1)
+                stops = stops.expand(max(len(as_list(classes)), 1), -1, -1)
             else:
                 codes = self._starts(images, 2 * count, classes)
                 if len(codes) < 2:
@@ -143,7 +139,7 @@ class Sampler:
         A side that is left out is the average image.
         """
         self.require("arithmetic")
-        add, subtract = listed(add), listed(subtract)
+        add, subtract = as_list(add), as_list(subtract)
         if not add and not subtract:
             raise UserError(f"Say what to --add or --subtract: {self._terms()}.")
         self._check_room(count * frames)
@@ -172,7 +168,7 @@ class Sampler:
 
     def labels(self, numbers: ndarray, classes: Any = ()) -> ndarray | None:
         """For the samples of these numbers, indices into the model's classes."""
-        classes = listed(classes)
+        classes = as_list(classes)
         if not self.conditional:
             if classes:
                 cure = "A diffusion model can, and so can a GAN trained with --condition class."
@@ -200,7 +196,7 @@ class Sampler:
         return held_out.subset(np.random.default_rng(self.seed).permutation(len(held_out)))
 
     def of_classes(self, images: Any, classes: Any) -> ImageSet:
-        found, classes = self.read(images), listed(classes)
+        found, classes = self.read(images), as_list(classes)
         if not classes:
             return found
         if found.labels is None:
@@ -210,15 +206,33 @@ class Sampler:
             raise UserError(f"None of these {len(found):,} images is of the class {' or '.join(map(str, classes))}.")
         return chosen
 
-    def pictures(self, images: Any = None, reverse: bool = False) -> Iterator[ndarray]:
-        """Each at its own size, one at a time."""
-        if isinstance(images, ndarray) and images.dtype == np.uint8 and images.ndim in (3, 4):
-            if images.shape[-1] in (1, 3):
-                return iter(images.reshape(-1, *images.shape[-3:]))
-        elif files := picture_files(images):
-            return (np.asarray(open_image(path)) for path in files)
-        found = self.read(images, reverse)
-        return (image for rows in self.model.chunks(len(found)) for image in found.images(rows))
+    def originals(self, images: Any = None, reverse: bool = False) -> tuple[list[str], Iterator[ndarray]]:
+        """The names of the images to translate, and the images one at a time, in the size that the model takes."""
+        if self.keeps_size and images is not None and not isinstance(images, ImageSet):
+            parts = list(find_parts(images, self.model.shape).values())
+            if isinstance(parts[0].images, list):
+                names = [
+                    str(name) for part in parts for name in (range(len(part)) if part.names is None else part.names)
+                ]
+                pictures = (each for part in parts for each in part.images)
+                return names, (np.asarray(open_image(p) if isinstance(p, Path) else upright_rgb(p)) for p in pictures)
+            found = read_all(images, (3, parts[0].images.shape[1], parts[0].images.shape[2]))
+        else:
+            found = self.read(images, reverse)
+        return names_of(found), (image for rows in self.model.chunks(len(found)) for image in found.images(rows))
+
+    def translating(self, originals: Iterator[ndarray], reverse: bool, mask: Any) -> Iterator[ndarray]:
+        if not self.keeps_size:
+            if mask is not None:
+                raise UserError("A mask is for a model of inpainting: python -m generative.pretext --task inpainting")
+            batches = (
+                self.model.floats(np.stack(batch)) for batch in batched(originals, self.model.at_once, strict=False)
+            )
+            return (image for batch in batches for image in self._translated(batch, reverse))
+        if isinstance(mask, str | Path):
+            mask = np.asarray(open_image(Path(mask).expanduser()).convert("L")) > 127
+        options = {"reverse": reverse} | ({} if mask is None else {"mask": mask})
+        return (self._applied(picture, options) for picture in originals)
 
     @contextmanager
     def _working(self, part: int = 0) -> Iterator[None]:
@@ -235,21 +249,17 @@ class Sampler:
         numbers = 2 * math.prod(self.model.shape) + 16 * math.prod(getattr(self.model, "latent_shape", [0]))
         memory.require(count * numbers, f"{count:,} images", "Ask for fewer at a time.")
 
-    def _each(self, function: Callable[[Tensor], Tensor], images: ImageSet) -> ndarray:
-        self._check_room(len(images))
+    def _translated(self, images: Tensor, reverse: bool) -> ndarray:
         with self._working():
-            return np.concatenate([as_bytes(function(batch)) for batch in self._batches(images)])
+            return as_bytes(self.model.translate(images, reverse))
 
     def _applied(self, picture: ndarray, options: dict[str, Any]) -> ndarray:
         with self._working():
             return self.model.apply(np.broadcast_to(picture, (*picture.shape[:2], 3)).copy(), **options)
 
-    def _batches(self, images: ImageSet) -> Iterator[Tensor]:
-        return (self.model.floats(images.images(rows)) for rows in self.model.chunks(len(images)))
-
     def _codes(self, images: ImageSet) -> Iterator[Tensor]:
         encode = self.model.encode if self.encodes else self.model.encoder
-        return (encode(batch).flatten(1) for batch in self._batches(images))
+        return (encode(self.model.floats(images.images(rows))).flatten(1) for rows in self.model.chunks(len(images)))
 
     def _noise(self, numbers: Sequence[int] | ndarray) -> Tensor:
         """A sample's z follows from the seed and its number, whatever the count and the device."""
@@ -317,23 +327,21 @@ class Sampler:
         return " or ".join(terms + ["a sample by its number, such as sample:3"] * ("samples" in self.kinds))
 
 
-def listed(terms: Any) -> list[Term]:
+def as_list(terms: Any) -> list[Term]:
     """One name, or one array of images, may stand for a list of one."""
     alone = isinstance(terms, str | Path | int | np.integer | ImageSet) or getattr(terms, "ndim", 1) != 1
     return [terms] if alone else list(terms)
 
 
-def picture_files(images: Any) -> list[Path]:
-    """There are none where `images` is an array, or names IDX or NPZ files or episodes."""
-    if not isinstance(images, str | Path):
-        return []
-    path = Path(images).expanduser()
-    if path.is_dir():
-        try:
-            return images_in(path)[0]
-        except UserError:
-            return []
-    return [path] if is_image(path) else []
+def names_of(images: ImageSet) -> list[str]:
+    """Each image's file, or else its place in the data."""
+    if images.names is None:
+        return [numbered(row, len(images.store)) for row in images.rows]
+    return list(map(str, images.names))
+
+
+def numbered(number: int, count: int) -> str:
+    return str(number).zfill(len(str(count - 1)))
 
 
 def _place(name: Any, classes: tuple[str, ...]) -> int:
@@ -346,5 +354,4 @@ def _place(name: Any, classes: tuple[str, ...]) -> int:
 
 
 def _listed(classes: tuple[str, ...]) -> str:
-    more = f" and {len(classes) - CLASSES_LISTED:,} more" if len(classes) > CLASSES_LISTED else ""
-    return ", ".join(classes[:CLASSES_LISTED]) + more
+    return ", ".join(first_few(list(classes), CLASSES_LISTED))
