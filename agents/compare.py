@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from msgspec import Meta
 from tyro.conf import arg
 
-from agents.core.catalogue import AGENTS, CLASSICAL, agent_class, title_of
+from agents.core.catalogue import AGENTS, CLASSICAL, IMITATION, agent_class, title_of
 from agents.core.config import EpisodeCount
 from agents.study import folder as stored
 from agents.study.matchup import Matchup, prepare
@@ -128,6 +128,11 @@ def _our_settings(config: CompareConfig) -> dict[str, dict[str, Any]]:
         raise UserError(
             f"Stable-Baselines3 has nothing like {classical[0]} to compare it with. Train it with python -m "
             f"agents.{classical[0]}, and set its runs beside others with agents.plot."
+        )
+    if any(name in ("imitate", *IMITATION) for name in algos):
+        raise UserError(
+            "Stable-Baselines3 has no imitation to compare with. Train with python -m agents.imitate, "
+            "and set its runs beside others with agents.plot."
         )
     if unknown := [name for name in algos if name not in AGENTS]:
         raise UserError(f"There is no agent named {unknown[0]!r}. Choose from {', '.join(AGENTS)}.")

@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from tyro.conf import Positional, arg
 
-from agents.core.catalogue import BOARD_GAME_LEARNERS, title_of
+from agents.core.catalogue import BOARD_GAME_LEARNERS, IMITATION, title_of
 from agents.study import curves
 from agents.study.counterparts import PLANNER
 from agents.study.records import Record, find, labelled, split
@@ -103,6 +103,8 @@ def _draw_panel(axes: Axes, task: str, metric: str, lines: Lines, looks: list[st
     planners = [label.startswith(title_of(PLANNER)) for label in lines]
     board_game = all(label.split()[0] in BOARD_GAME_LEARNERS.values() for label in lines)
     names, steps = (RESULTS, "positions") if board_game else (RETURNS, curves.STEPS)
+    if any(offline := [label.startswith((IMITATION["bc"], IMITATION["diffusion"])) for label in lines]):
+        steps = "gradient updates" if all(offline) else f"{steps}, or an offline imitator's updates"
     curves.label_axes(axes, config.x, names.get(metric, metric), 0 < 30 * min(ends) < max(ends), planners, steps)
     if config.log:
         axes.set_yscale("log")

@@ -32,7 +32,7 @@ from runkit.settings import Count, build
 
 RANDOM, USUAL_EPISODES = "random", 20
 BUFFER_BYTES = 2**28  # of episodes that are played side by side, and wait for their turn to be written
-NATIVE_ENVS = 256
+NATIVE_ENVS, LONGEST_PIECE = 256, 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ def random_player(layout: ActionLayout, parts: int, rng: np.random.Generator) ->
     """Uniform over the legal actions. A real with no bounds is drawn from a standard normal."""
     low, high = layout.low.astype(np.float64), layout.high.astype(np.float64)
     bounded, edges = low > high - WIDEST_RANGE, np.cumsum((0, *layout.sizes))
-    start, span = np.where(bounded, low, low.clip(0, high.clip(0)) + high.clip(max=0)), np.where(bounded, high - low, 0)
+    start, span = np.where(bounded, low, np.clip(0, low, high)), np.where(bounded, high - low, 0)
 
     def act(inputs: Inputs, fresh: bool) -> ndarray:
         shape = len(inputs[0]), layout.width
@@ -96,7 +96,8 @@ class Stage:
             _, policy, self.played = open_run(config, config.native)
             self.task, self.act = _seen_as(self.played, asked), policy.player(rng=rng if config.stochastic else None)
         self.filmed = _single(self.task) != _single(self.played)
-        self.cap = min(episode_cap(self.played, config.max_steps), config.steps or math.inf)
+        cap = episode_cap(self.played, config.max_steps)
+        self.cap = min(cap, config.steps or cap)
         row_bytes = 64 + 4 * self.task.actions.width + sum(self.task.actions.sizes)
         self.room = max(BUFFER_BYTES // (row_bytes + sum(part.nbytes for part in self.task.frames.zeros(1))), 1)
         self.envs = self._batch(config)
@@ -106,7 +107,7 @@ class Stage:
         if self.filmed:
             env = Filmed(played.single("rgb_array"), self.task.preprocessing.pixel_size, played.name)
             return GymBatch([env], played.name)
-        wanted = NATIVE_ENVS if played.native else config.workers
+        wanted = 1 if self.cap > LONGEST_PIECE else NATIVE_ENVS if played.native else config.workers
         count = max(min(wanted, self.room // self.cap, config.episodes or config.steps or USUAL_EPISODES), 1)
         return played.batch(count, min(config.workers, count))
 
@@ -120,7 +121,7 @@ class Stage:
 
         Episodes that are played side by side fit in the buffers. A single one may fill them many times.
         """
-        envs, length, parts = self.envs, min(self.cap, self.room), len(self.played.observations.parts)
+        envs, length, parts = self.envs, min(self.cap, self.room, LONGEST_PIECE), len(self.played.observations.parts)
         step, columns = envs.reset(seed), names("observation", self.task.frames)
         playing, terminated = np.ones(envs.num_envs, bool), np.zeros(envs.num_envs, bool)
         after = self.task.frames.zeros(envs.num_envs)
@@ -211,11 +212,10 @@ def main() -> None:
     print(f"Recorded {episodes} ({recording.steps:,} steps, {size / 1e6:,.2f} MB) in {out}")
     cut = np.count_nonzero(~recording.terminated)
     print(f"Return: {returns.mean():.5g} +/- {returns.std():.3g}." + f" A limit on steps ended {cut:,}." * bool(cut))
-    print("Try next:" * (config.run != RANDOM or recording.header.image is not None))
-    if config.run != RANDOM:
-        print(f"  python -m agents.imitate --demos {out}")
-    if recording.header.image:
-        print(f"  python -m generative.vae --data {out}")
+    uses = ["agents.imitate --demos"] if config.run != RANDOM else []
+    uses += ["generative.vae --data"] if recording.header.image else []
+    if uses:
+        print("Try next:", *(f"  python -m {use} {out}" for use in uses), sep="\n")
 
 
 if __name__ == "__main__":

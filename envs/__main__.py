@@ -26,6 +26,7 @@ def listing() -> str:
     )
     sections.append(_section("Games, compiled too, seen as planes or with --pixels", list(own.ARCADE)))
     sections.append(_section("Tasks that need --memory, compiled too", list(own.MEMORY)))
+    sections.append(_section("A task with two good routes, for imitation, compiled too", list(own.STEERING)))
     sections.append(_section("Board games against an opponent, compiled too, with action masks", list(own.BOARD)))
     for name in sorted(families, key=lambda name: name in EXTRAS):
         title = f"Gymnasium, {name.replace('_', ' ')}"

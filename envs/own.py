@@ -24,12 +24,13 @@ MEMORY = {
     "TMaze-v0": Game("envs.memory.tmaze:TMaze", None, 0.95),
     "CartPoleNoVelocity-v0": Game("envs.memory.cartpole:CartPoleNoVelocity", 500, 475.0),
 }
+STEERING = {"Detour-v0": Game("envs.detour:Detour", 60, 0.9)}
 BOARD = {
     f"{name}-v0": Game(f"envs.games.env:{name}", None, None)
     for name in ("TicTacToe", "ConnectFour", "Go5", "Go7", "Go9")
 }
-OWN = ARCADE | MEMORY  # for one player, to whom every action is open
-IDS = OWN | BOARD  # their Gymnasium classes and their batches run the same kernels
+OWN = ARCADE | MEMORY  # for one player, to whom each of a few actions is open
+IDS = OWN | STEERING | BOARD  # their Gymnasium classes and their batches run the same kernels
 
 
 def register(games: dict[str, Game]) -> None:

@@ -186,7 +186,7 @@ class Agent(ABC, Generic[Config]):
     def _plan(self) -> Plan:
         config, examiner = self.config, self._examiner
         return Plan(
-            title=f"{title_of(self.name)} on {self.task.name}",
+            title=f"{title_of(self.name, vars(config))} on {self.task.name}",
             seed=config.seed,
             steps=config.steps,
             eval_every=examiner.interval(config),

@@ -32,7 +32,7 @@ def _train(agent_class: type[Agent], positional: str | None) -> None:
         resumed = f", resumed at {agent.steps:,}" if agent.steps else ""
         budget = "up to " * (agent.trainer.converged is not None) + f"{config.steps:,} {agent.unit}"
         twin = " (compiled twin)" * task.native
-        print(f"{title_of(agent.name)} on {task.name}{twin}: {budget}{resumed}")
+        print(f"{title_of(agent.name, vars(config))} on {task.name}{twin}: {budget}{resumed}")
         hardware = agent.hardware or f"{agent.threads} CPU thread{'s' * (agent.threads > 1)}"
         print(f"Seed {config.seed}, {hardware}, writing to {folder}", flush=True)
         with agent.keeper.advising("agents", agent.folder, agent.unit):

@@ -53,7 +53,7 @@ def as_inputs(
     observations: ObservationLayout, actions: ActionLayout, observation: Any, mask: Any
 ) -> tuple[Inputs, bool]:
     """Checked inputs from what a user passed, and whether that was a batch."""
-    arrays = [_checked(part, observation) for part in observations.parts]
+    arrays = [checked_part(part, observation) for part in observations.parts]
     leading = {
         array.shape[: array.ndim - len(part.shape)] for part, array in zip(observations.parts, arrays, strict=True)
     }
@@ -64,7 +64,7 @@ def as_inputs(
     return inputs if mask is None else (*inputs, _checked_mask(actions, mask, len(inputs[0]))), batched
 
 
-def _checked(part: Part, observation: Any) -> np.ndarray:
+def checked_part(part: Part, observation: Any) -> np.ndarray:
     try:
         raw = np.asarray(part.pick(observation))
         finite = np.isfinite(raw).all()

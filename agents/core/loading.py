@@ -19,6 +19,8 @@ POLICIES = {
     "table": "agents.tabular.policy:TablePolicy",
     "student": "agents.classical.policies:StudentPolicy",
     "fitted_q": "agents.classical.policies:FittedQPolicy",
+    "cloned": "agents.imitation.cloning:ClonedPolicy",
+    "diffusion": "agents.imitation.diffusion:DiffusionPolicy",
 }
 
 

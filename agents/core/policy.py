@@ -35,17 +35,17 @@ class Policy(NeuralPolicy):
     def forward(self, *inputs: Tensor) -> tuple[Distribution, Tensor]:
         """The distribution over actions and the value, for each row."""
         features, mask, _ = self.encode(inputs)
-        return self._distribution(features, mask), self.critic(features).squeeze(-1)
+        return self.distribution_at(features, mask), self.critic(features).squeeze(-1)
 
     def distribution(self, *inputs: Tensor) -> Distribution:
-        return self._distribution(*self.encode(inputs)[:2])
+        return self.distribution_at(*self.encode(inputs)[:2])
 
     def acting_part(self) -> nn.Module:
         """All that decides an action: everything but the critic."""
         return nn.ModuleList(part for part in self.children() if part is not self.critic)
 
     def pick(self, noise: Tensor, features: Tensor, mask: Tensor | None) -> Tensor:
-        return self._distribution(features, mask).sample(noise)
+        return self.distribution_at(features, mask).sample(noise)
 
     def noise(self, rng: np.random.Generator | None, *leading: int) -> np.ndarray:
         return np.zeros((*leading, *self.head.shape), np.float32) if rng is None else self.head.noise(rng, *leading)
@@ -53,7 +53,7 @@ class Policy(NeuralPolicy):
     def decide(self, inputs: Inputs, rng: np.random.Generator | None) -> Decision:
         with torch.no_grad(), using_threads(1):
             features, mask, state = self.encode(tuple(self.tensors(*inputs)))
-            distribution, value = self._distribution(features, mask), self.critic(features)
+            distribution, value = self.distribution_at(features, mask), self.critic(features)
             actions = distribution.sample(*self.tensors(self.noise(rng, 1)))
         parameters, worth = distribution.parameters[0].numpy(force=True), float(value * self.value_scale)
         memory = carried(*(part.numpy(force=True) for part in state))
@@ -63,6 +63,6 @@ class Policy(NeuralPolicy):
     def state_values(self, inputs: Inputs) -> np.ndarray:
         return (self(*self.tensors(*inputs))[1] * self.value_scale).numpy(force=True)
 
-    def _distribution(self, features: Tensor, mask: Tensor | None) -> Distribution:
+    def distribution_at(self, features: Tensor, mask: Tensor | None) -> Distribution:
         outputs = self.actor(features)
         return self.head(outputs) if mask is None else self.head(outputs, mask)

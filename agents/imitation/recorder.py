@@ -1,6 +1,7 @@
 """A task's episodes as the columns of a recording, and `Recorder`, with which users write their own."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -115,9 +116,7 @@ class Recorder:
 
 
 def _checked(name: str, values: Any, shape: tuple[int, ...]) -> ndarray:
-    array = np.asarray(values, np.float64)
-    if array.shape != shape or not np.isfinite(array).all():
-        raise UserError(
-            f"The {name} must be finite numbers of shape {shape}, one entry a step; these are {array.shape}."
-        )
-    return array
+    with suppress(TypeError, ValueError):
+        if (array := np.asarray(values, np.float64)).shape == shape and np.isfinite(array).all():
+            return array
+    raise UserError(f"The {name} must be finite numbers of shape {shape}: one entry for each action.")

@@ -118,7 +118,7 @@ def _read(folder: Path) -> Record:
         settings |= asdict(matchup.preprocessing) | matchup.sb3 | {"steps": matchup.sb3_steps}
     else:
         document = runs.read_config(folder)
-        algorithm, settings = title_of(document["command"]), document["settings"]
+        algorithm, settings = title_of(document["command"], document["settings"]), document["settings"]
     task = str(settings.get("env") or settings.get("game") or "an unnamed task").rpartition(":")[2]
     task = matchup.name if matchup else task
     if kwargs := settings.get("env_kwargs"):

@@ -39,12 +39,16 @@ class RulesEnv(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.over:  # kernels do not check their indices, and a finished game may lead off the board
             raise gym.error.ResetNeeded("No episode is under way. Call reset() first.")
+        reward, self.over = self.rules.advance(self.state, self.row_of(action), self.rng)
+        self.score += reward
+        return self._observe(), reward, self.over, False, self.info()
+
+    def row_of(self, action: Any) -> np.ndarray:
+        """The action, checked, as the rules take it."""
         if (choice := int(action)) != action or not 0 <= choice < len(self._actions):
             choices = ", ".join(f"{number} ({name})" for number, name in enumerate(self._actions))
             raise UserError(f"The action must be one of {choices}, not {action!r}.")
-        reward, self.over = self.rules.advance(self.state, np.array([choice], np.int64), self.rng)
-        self.score += reward
-        return self._observe(), reward, self.over, False, self.info()
+        return np.array([choice], np.int64)
 
     def info(self) -> dict[str, Any]:
         return {}
