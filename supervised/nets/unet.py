@@ -11,25 +11,29 @@ from runkit import precision
 
 
 class Stage(nn.Module):
-    """x + two 3x3 layers. An embedding, such as of a time, shifts the channels between them."""
+    """x + two 3x3 layers. An embedding, such as of a time, scales and shifts the channels between them."""
 
     def __init__(self, width: int, embedding: int) -> None:
         super().__init__()
         self.first, self.second = (  # one group, since a CPU takes ten times as long over several narrow ones
             nn.Sequential(nn.GroupNorm(1, width), nn.SiLU(), nn.Conv2d(width, width, 3, padding=1)) for _ in range(2)
         )
-        self.shift = nn.Linear(embedding, width) if embedding else None
+        self.modulation = nn.Linear(embedding, 2 * width) if embedding else None
 
     def forward(self, x: Tensor, embedding: Tensor | None) -> Tensor:
-        h = self.first(x)
-        return x + self.second(h + self.shift(embedding)[..., None, None] if self.shift else h)
+        norm, activation, convolution = self.second
+        h = norm(self.first(x))
+        if self.modulation:
+            scale, shift = self.modulation(embedding)[..., None, None].chunk(2, 1)
+            h = torch.addcmul(shift, h, 1 + scale)
+        return x + convolution(activation(h))
 
 
 class UNet(nn.Module):
     """[N, inputs, H, W] to [N, outputs, H, W], for any H and W. `widths` has the channels at each resolution.
 
-    Each square of `fold` x `fold` pixels enters and leaves as the channels of one. That loses nothing, and spares the
-    finest resolutions, which cost the most.
+    Each square of `fold` x `fold` pixels enters and leaves as the channels of one. That keeps every pixel, and spares
+    the finest resolutions, which cost the most.
     """
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int], embedding: int = 0, fold: int = 1) -> None:
