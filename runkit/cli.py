@@ -47,14 +47,14 @@ def run(main: Callable[[], int | None]) -> NoReturn:
 
 def list_commands(package_folder: Path) -> str:
     """A line for each command of a package, read from the source so that nothing heavy is imported."""
-    lines = []
-    for path in sorted([*package_folder.glob("[!_]*.py"), *package_folder.glob("*/__main__.py")]):
-        name = path.parent.name if path.stem == "__main__" else path.stem
+    commands = {}
+    for path in package_folder.rglob("*.py"):
         source = path.read_text(encoding="utf-8")
-        if '__name__ == "__main__"' in source:
-            summary = (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
-            lines.append(f"  python -m {package_folder.name}.{name:<11} {summary}")
-    return "\n".join(lines)
+        if '\nif __name__ == "__main__"' in source and path != package_folder / "__main__.py":
+            name = ".".join(path.relative_to(package_folder.parent).with_suffix("").parts).removesuffix(".__main__")
+            commands[name] = (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
+    width = max(map(len, commands), default=0)
+    return "\n".join(f"  python -m {name:<{width}}  {summary}" for name, summary in sorted(commands.items()))
 
 
 def _parse_unchecked(cls: type[T], description: str | None) -> T:

@@ -1,4 +1,4 @@
-"""Apply a trained model to a table, and write the table again with a `prediction` column."""
+"""Apply a trained model to a table or to images, and write a table with a `prediction` column."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import tyro
 
-from runkit import cli
+from runkit import cli, runs
 from runkit.errors import UserError
 from runkit.settings import build
+from supervised import IMAGE_MODELS
 from supervised.tables.config import Reading
 
 
 @dataclass(frozen=True, kw_only=True)
 class Files:
-    run: tyro.conf.Positional[str]  # A run folder of supervised.classical.
-    data: str  # A CSV, TSV, Parquet or xlsx file with the model's columns, in any order and among any others.
+    run: tyro.conf.Positional[str]  # A run folder of supervised.classical or supervised.vision.classify.
+    data: str  # A table with the model's columns, among any others; or an image, a folder of them, IDX or NPZ.
     out: str = "predictions.csv"  # A .csv or .tsv file. It may replace only an earlier one of predictions.
     probabilities: bool = False  # Add a column for each class's probability.
 
@@ -27,6 +28,18 @@ class Config(Reading, Files):
 
 
 def predict(config: Config) -> None:
+    run, out = Path(config.run).expanduser(), Path(config.out).expanduser()
+    if runs.read_config(run)["command"] not in IMAGE_MODELS:
+        predict_table(run, out, config)
+    elif flags := [f"--{name.replace('_', '-')}" for name in config.departures()]:
+        raise UserError(f"{run} reads images. Leave out what is for tables: {', '.join(flags)}.")
+    else:
+        from supervised.vision.labelling import label_images
+
+        label_images(run, config.data, out, config.probabilities)
+
+
+def predict_table(run: Path, out: Path, config: Config) -> None:
     from supervised.classical.fitting.examples import examples_like
     from supervised.classical.fitting.report import scores_spelt
     from supervised.classical.fitting.scoring import judge
@@ -35,7 +48,7 @@ def predict(config: Config) -> None:
     from supervised.tables.table import read_table
     from supervised.tables.writing import beside, check_writable, write_csv
 
-    model, out = load_model(Path(config.run).expanduser()), Path(config.out).expanduser()
+    model = load_model(run)
     table = read_table(config.data, build(Reading, model.reading | config.departures()), model.encoder.kinds)
     check_writable(out, config.data, "prediction")
     columns = model.encoder.columns_of(table)

@@ -22,7 +22,8 @@ from runkit.errors import UserError
 from runkit.seeds import derive_seed
 from runkit.settings import Count, Fraction, Natural, NonNegative, Positive
 from supervised.classical.plots import draw_confusion
-from supervised.nets.encoder import EncoderPlan, ImageEncoder, load_encoder
+from supervised.nets.encoder import EncoderPlan, ImageEncoder
+from supervised.nets.fitting import is_photo
 from supervised.nets.layers import Width
 from supervised.vision import augment
 from supervised.vision.command import main
@@ -30,13 +31,15 @@ from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet, Shape
 from supervised.vision.learner import Figures, ImageLearner
 from supervised.vision.model import ImageModel
-from supervised.vision.pretrained import load_pretrained
-from supervised.vision.probe import Features
+from supervised.vision.pretrained import as_published
+from supervised.vision.probe import Features, evenly
 from supervised.vision.splits import Splits
-from supervised.vision.verdicts import captioned
+from supervised.vision.transfer import settings_of, trained_encoder
+from supervised.vision.verdicts import captioned, commonest_mistakes
 
 FEWEST_TO_JUDGE = 50  # held-out images; the best score on fewer is mostly luck
 SHOWN, MEASURED = 24, 256  # images in the picture, and for the pixels' mean and spread
+Side = Annotated[int, Meta(ge=1, le=4096)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,18 +47,16 @@ class ClassifyConfig(ImageConfig):
     model: str = "resnet"  # mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a published one, such as resnet18.
     model_kwargs: dict[str, Any] = field(default_factory=dict)  # The model's options, such as '{"width": 32}'.
     latent: Width | None = None  # End the encoder in a linear layer of this size, as an autoencoder's does.
-    shape: tuple[Literal[1, 3], Count, Count] | None = (
-        None  # Channels, height, width. Default: the encoder's or data's.
-    )
+    shape: tuple[Literal[1, 3], Side, Side] | None = None  # Channels, height and width, in place of the data's own.
     encoder: str | None = None  # Start from the encoder of this run.
     pretrained: bool = False  # Start from public ImageNet weights, which are downloaded: for resnet18 or vitb16.
     weights: str | None = None  # Start from such weights in this safetensors file or folder, with no download.
     freeze_encoder: bool = False  # A linear probe: only the last layer learns, without augmentation.
-    penalty: NonNegative = 10.0  # A probe's L2 penalty: 1 / C, in scikit-learn's terms.
+    penalty: NonNegative = 10.0  # A probe adds half this times its squared weights to the sum of the images' losses.
     labels: Count | None = None  # Learn from only this many labelled images, spread evenly over the classes.
     patience: Natural = 5  # Stop after this many evaluations with no gain, and keep the best; 0: keep the last.
-    optimiser: Literal["muon", "adam"] = "muon"  # Muon needs fewer steps. Default from trained weights: adam.
-    lr: Positive = 1e-2  # The highest learning rate. Default from trained weights: lower.
+    optimiser: Literal["muon", "adam"] = "muon"  # Muon takes fewer steps. Trained encoders and photos get adam.
+    lr: Positive = 1e-2  # The highest learning rate. With adam, the default is lower.
     weight_decay: NonNegative = 0.05  # Each update shrinks the matrices by this share of the learning rate.
     shift: Fraction = 0.04  # Move training images by up to this share of a side.
     crop: Annotated[float, Meta(gt=0, le=1)] = 1.0  # Enlarge a part with at least this share of the area.
@@ -73,7 +74,8 @@ class Classifier(ImageModel[ClassifyConfig]):
 
     def __init__(self, config: ClassifyConfig, shape: Shape, classes: tuple[str, ...]) -> None:
         super().__init__(config, shape, classes)
-        self.encoder = ImageEncoder(EncoderPlan(shape, config.model, config.model_kwargs, config.latent))
+        plan = EncoderPlan(shape, config.model.lower(), config.model_kwargs, config.latent)
+        self.encoder = as_published(ImageEncoder(plan))
         self.register_buffer("mean", torch.zeros(self.encoder.size))  # of the features, which a probe standardises
         self.register_buffer("spread", torch.ones(self.encoder.size))
         self.head = nn.Linear(self.encoder.size, len(classes))
@@ -92,14 +94,17 @@ class Classifier(ImageModel[ClassifyConfig]):
 
     def predict_proba(self, images: Any) -> np.ndarray:
         """A column for each of `classes`."""
-        return self.over(lambda batch: self(batch).softmax(1), self.read(images))
+        return self.chances(self.read(images))
+
+    def chances(self, images: ImageSet) -> np.ndarray:
+        return self.over(lambda batch: self(batch).softmax(1), images)
 
 
 class Classify(ImageLearner[ClassifyConfig, Classifier]):
     package, name, title = "supervised.vision", "classify", "Classifier"
     model_class = Classifier
     judged_by, higher_is_better = "accuracy", True
-    _guessed: tuple[int, np.ndarray] | None = None  # the last final evaluation's step and guesses
+    _guessed: tuple[int, np.ndarray] | None = None  # the step of the last final score, and its guesses
 
     def loss(self, model: Classifier, inputs: Tensor, labels: Tensor) -> Figures:
         """A probe's inputs are features, and otherwise they are images."""
@@ -118,7 +123,7 @@ class Classify(ImageLearner[ClassifyConfig, Classifier]):
 
     def evaluate(self, model: Classifier, images: ImageSet, final: bool) -> dict[str, float]:
         logits, labels = torch.from_numpy(model.over(model, images)), torch.tensor(images.labels, dtype=torch.int64)
-        if final:
+        if final and images is self._tested:
             self._guessed = self.steps, logits.argmax(1).numpy()
         accuracy = (logits.argmax(1) == labels).double().mean()
         return {"accuracy": float(accuracy), "loss": float(F.cross_entropy(logits, labels))}
@@ -139,31 +144,38 @@ class Classify(ImageLearner[ClassifyConfig, Classifier]):
         return data
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
-        config, usual = self.config, dict[str, Any]()
-        if config.labels and given.get("patience"):
-            raise UserError("Early stopping would use held-out labels beyond --labels. Leave out --patience.")
+        config, start, usual = self.config, self._start, dict[str, Any]()
+        if config.labels and "patience" in given and config.patience:
+            raise UserError("Early stopping would use held-out labels beyond --labels. Give --patience 0.")
         if config.labels or config.freeze_encoder or len(self.data.validation) < FEWEST_TO_JUDGE:
             usual |= {"patience": 0}
         if config.freeze_encoder:
             usual |= {"optimiser": "adam", "lr": 0.03, "weight_decay": 0.0, "batch_size": 1024}
             usual |= {} if given.get("patience") else {"eval_every": 0}
-        elif self._start:
-            public = config.encoder is None
-            usual |= (
-                {"optimiser": "adam", "lr": 1e-4, "batch_size": 16} if public else {"optimiser": "adam", "lr": 1e-3}
-            )
-        return {name: value for name, value in usual.items() if name not in given} | self._network(given)
+        elif is_photo(*self.data.train.shape[1:]):  # the networks are then large, and Muon's products would be too
+            usual |= {"optimiser": "adam", "lr": 1e-4 if start else 3e-4, "batch_size": 16}
+        elif start or config.optimiser == "adam":
+            usual |= {"optimiser": "adam", "lr": 2e-3}
+        usual = {name: value for name, value in usual.items() if name not in given}
+        if start:
+            usual |= settings_of(start.plan, {name: getattr(config, name) for name in given})
+        places = {"encoder": config.encoder, "weights": config.weights}
+        return usual | {name: str(Path(path).expanduser().resolve()) for name, path in places.items() if path}
 
     def usual_steps(self) -> int:
-        if self.config.freeze_encoder:
+        """Thirty epochs of a small set, and five of a large one. A large, trained network needs fewer."""
+        config, epoch = self.config, self.steps_in_epoch
+        if config.freeze_encoder:
             return 2000
-        return int(np.clip(30 * self.steps_in_epoch, 200, 2700))
+        if (config.encoder or config.pretrained or config.weights) and is_photo(*self.data.train.shape[1:]):
+            return max(5 * epoch, 50)
+        return max(min(30 * epoch, 2700), 5 * epoch, 200)
 
     def initialise(self) -> None:
         encoder, train = self.model.encoder, self.data.train
         if self._start:
             encoder.load_state_dict(self._start.state_dict())
-            del self._start
+            self._start = None
         else:
             some = self.model.floats(train.images(slice(None, None, math.ceil(len(train) / MEASURED))))
             encoder.mean.copy_(some.mean((0, 2, 3)).view(-1, 1, 1))
@@ -202,34 +214,31 @@ class Classify(ImageLearner[ClassifyConfig, Classifier]):
 
     def illustrate(self, folder: Path) -> None:
         super().illustrate(folder)
-        images, split = (self.data.test, "test") if self.data.test else (self.data.validation, "held-out")
-        if not self._guessed or self._guessed[0] != self.steps:
-            self.evaluate(self.best, images, final=True)
-        assert self._guessed and images.labels is not None
-        title = f"Confusion on {len(images):,} {split} images"
-        draw_confusion(folder / "confusion.png", images.labels, self._guessed[1], list(self.best.classes), title)
+        title = f"Confusion on {len(self._tested):,} {'test' if self.data.test else 'held-out'} images"
+        draw_confusion(folder / "confusion.png", *self._truths_and_guesses(), list(self.best.classes), title)
 
     def remarks(self, folder: str) -> list[str]:
-        return ["To label new images, and to see the curves:", f"  python -m supervised.predict {folder} --data FOLDER"]
+        mistakes = commonest_mistakes(*self._truths_and_guesses(), self.best.classes)
+        advice = [
+            "To label new images, and to see the curves:",
+            f"  python -m supervised.predict {folder} --data FOLDER",
+        ]
+        return [f"Commonest mistakes: {mistakes}.", *advice] if mistakes else advice
+
+    @property
+    def _tested(self) -> ImageSet:
+        return self.data.test or self.data.validation
+
+    def _truths_and_guesses(self) -> tuple[np.ndarray, np.ndarray]:
+        if not self._guessed or self._guessed[0] != self.steps:
+            self.evaluate(self.best, self._tested, final=True)
+        assert self._guessed and self._tested.labels is not None
+        return self._tested.labels, self._guessed[1]
 
     @cached_property
     def _start(self) -> ImageEncoder | None:
         """The trained encoder that a new run starts from. A resumed one has its `shape`, and never asks."""
-        config = self.config
-        if config.encoder and (config.pretrained or config.weights):
-            raise UserError("Give either --encoder or public weights to start from, not both.")
-        if config.encoder:
-            return load_encoder(Path(config.encoder).expanduser())
-        if config.pretrained or config.weights:
-            return load_pretrained(config.model, Path(config.weights).expanduser() if config.weights else None)[0]
-        return None
-
-    def _network(self, given: dict[str, Any]) -> dict[str, Any]:
-        """The settings that rebuild the network without the run or the weights that it started from."""
-        if not self._start:
-            return {}
-        plan = self._start.plan
-        return {"model": plan.backbone, "model_kwargs": plan.options, "latent": plan.code, "shape": plan.shape}
+        return trained_encoder(self.config.model, self.config.encoder, self.config.pretrained, self.config.weights)
 
 
 def typed_labels(classes: tuple[str, ...]) -> np.ndarray:
@@ -241,20 +250,6 @@ def typed_labels(classes: tuple[str, ...]) -> np.ndarray:
 def hidden_layers(encoder: ImageEncoder) -> nn.Module:
     """Those that Muon suits: all but the first, which reads pixels, and any tables of positions."""
     return nn.ModuleList([layer for layer in encoder.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][1:])
-
-
-def evenly(images: ImageSet, count: int, seed: int) -> ImageSet:
-    """`count` of the images, dealt a class at a time. A smaller count gives a part of a larger one's."""
-    assert images.labels is not None
-    if not len(images.classes) <= count <= len(images):
-        raise UserError(
-            f"--labels must be from {len(images.classes):,}, one for each class, to {len(images):,}, "
-            f"all the images that are not held out. It is {count:,}."
-        )
-    shuffled = np.random.default_rng(seed).permutation(len(images))
-    by_class = shuffled[np.argsort(images.labels[shuffled], kind="stable")]
-    turn = np.arange(len(images)) - np.searchsorted(images.labels[by_class], images.labels[by_class])
-    return images.subset(np.sort(by_class[np.argsort(turn, kind="stable")[:count]]))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Public weights, learned on ImageNet, for our own ResNet-18 and ViT-B/16. Only the layers' names differ."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from supervised.nets.backbones import resolve
 from supervised.nets.encoder import EncoderPlan, ImageEncoder
 
 SHAPE, FILE = (3, 224, 224), "model.safetensors"
+VIT_EPS = 1e-12  # in its layer norms. Our usual one would move its logits by 1e-4
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,21 @@ def load_pretrained(model: str, weights: Path | None = None) -> tuple[ImageEncod
     except (OSError, safetensors.SafetensorError) as error:
         raise UserError(f"Cannot read {path} as a safetensors file of weights: {error}") from None
     with seeded(0):  # the weights drawn here are replaced
-        encoder = ImageEncoder(public.plan)
+        encoder = as_published(ImageEncoder(public.plan))
         try:
             return encoder.eval(), fill(encoder, theirs, public)
         except RuntimeError as error:
             problem = " ".join(str(error).split())[:200]
-            raise UserError(f"{path} does not hold weights like those of {public.repository}. {problem}...") from None
+            raise UserError(
+                f"{path} does not hold weights like those of {public.repository}. Is --model right? {problem}..."
+            ) from None
+
+
+def as_published(encoder: ImageEncoder) -> ImageEncoder:
+    for layer in encoder.modules():
+        if isinstance(layer, nn.LayerNorm) and encoder.plan == PUBLISHED["vit"].plan:
+            layer.eps = VIT_EPS
+    return encoder
 
 
 def published(model: str) -> Published:
@@ -110,14 +119,15 @@ def fill(encoder: ImageEncoder, theirs: dict[str, Tensor], public: Published) ->
 
 def download(repository: str) -> Path:
     """The weights' place in the hub's cache. Once they are there, nothing is contacted."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
     try:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
     except ImportError:
-        raise UserError("--pretrained needs: pip install 'palaestra[pretrained]'. Or give --weights FILE.") from None
+        extra = """the hub extra: pip install ".[hub]" in Palaestra's folder"""
+        raise UserError(f"--pretrained needs {extra}. Or give --weights FILE.") from None
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # its environment variable would come too late after another import
     if isinstance(cached := try_to_load_from_cache(repository, FILE), str):
         return Path(cached)
     try:
         return Path(hf_hub_download(repository, FILE, token=False))
-    except OSError as error:
+    except Exception as error:  # those of the hub, its HTTP client and its file transfers share no other class
         raise UserError(f"Cannot download {repository}. Give a copy of its {FILE} as --weights. {error}") from None

@@ -1,14 +1,15 @@
-"""A frozen encoder's features, computed once, so that a linear layer can learn from them in seconds."""
+"""What a linear probe learns from: a few labelled images, and a frozen encoder's features, computed once."""
 
-import tempfile
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-from runkit import memory
+from runkit.errors import UserError
 from runkit.progress import progress
 from supervised.vision.data import ImageSet
 from supervised.vision.model import ImageModel
+from supervised.vision.store import blocks_of, stored
 
 SMALLEST_SPREAD = 0.01  # of the features' mean spread: a feature that hardly varies is not magnified without limit
 
@@ -18,23 +19,34 @@ class Features:
 
     def __init__(self, images: ImageSet, size: int) -> None:
         self.images, self.computed = images, False
-        self.table: np.ndarray
-        if 4 * len(images) * size < memory.available_bytes() / 2:
-            self.table = np.zeros((len(images), size), np.float32)
-        else:
-            with tempfile.TemporaryFile() as file:
-                self.table = np.memmap(file, np.float32, "w+", shape=(len(images), size))
+        self.table = np.broadcast_to(np.float32(0), (len(images), size))
 
-    @torch.no_grad()
     def compute(self, model: ImageModel, encoder: torch.nn.Module, verbose: bool) -> None:
         """Fill the table, and find each feature's `mean` and `spread`."""
-        sums = np.zeros((2, self.table.shape[1]))
-        with progress(0, len(self.images), "images", verbose) as report:
-            for rows in model.chunks(len(self.images)):
-                self.table[rows] = part = encoder(model.floats(self.images.images(rows))).numpy(force=True)
-                sums += part.sum(0, float), np.square(part, dtype=float).sum(0)
-                report(int(rows[-1]) + 1, "computing features", False)
-        self.mean, squares = sums / len(self.images)
-        spread = np.sqrt((squares - self.mean**2).clip(0))
+        images = self.images
+
+        def blocks() -> Iterator[np.ndarray]:
+            with progress(0, len(images), "images", verbose) as report:
+                for rows in model.chunks(len(images)):
+                    yield model.over(encoder, images.subset(rows))
+                    report(int(rows[-1]) + 1, "computing features", False)
+
+        self.table = stored(blocks(), self.table.shape, np.float32, f"The table of features of {images.source}")
+        self.mean = self.table.mean(0, float)
+        spread = np.sqrt(sum(np.square(block - self.mean).sum(0) for block in blocks_of(self.table)) / len(images))
         self.spread = spread.clip(SMALLEST_SPREAD * spread.mean() or 1)
         self.computed = True
+
+
+def evenly(images: ImageSet, count: int, seed: int) -> ImageSet:
+    """`count` of the images, dealt a class at a time. A smaller count gives a part of a larger one's."""
+    assert images.labels is not None
+    if not len(images.classes) <= count <= len(images):
+        raise UserError(
+            f"--labels must be from {len(images.classes):,}, one for each class, to {len(images):,}, "
+            f"all the images that are not held out. It is {count:,}."
+        )
+    shuffled = np.random.default_rng(seed).permutation(len(images))
+    by_class = shuffled[np.argsort(images.labels[shuffled], kind="stable")]
+    turn = np.arange(len(images)) - np.searchsorted(images.labels[by_class], images.labels[by_class])
+    return images.subset(np.sort(by_class[np.argsort(turn, kind="stable")[:count]]))

@@ -1,6 +1,7 @@
-"""A picture of what a classifier says about some images."""
+"""What a classifier says about some images, as a picture and in words."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,3 +28,10 @@ def captioned(images: np.ndarray, guesses: Sequence[str], truths: Sequence[str])
             ImageDraw.Draw(tile).text((3, TILE + 1 + line * LINE), brief(text, LETTERS), "white", font_size=LINE - 2)
         tiles.append(np.asarray(tile))
     return grid(np.stack(tiles), ACROSS)
+
+
+def commonest_mistakes(truths: np.ndarray, guesses: np.ndarray, classes: Sequence[str]) -> str:
+    pairs = Counter(zip(truths[truths != guesses], guesses[truths != guesses], strict=True)).most_common(3)
+    return ", ".join(
+        f"{brief(classes[truth])} taken for {brief(classes[guess])} ({n:,})" for (truth, guess), n in pairs
+    )
