@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from torch import nn
 
-from runkit.descent import Descent
+from runkit.descent import Average, Descent, Weights
 from runkit.hardware import Hardware
 from runkit.optimisers import RULES, Moments, adam, clip_norm
 from runkit.schedules import scheduled
@@ -99,3 +99,28 @@ def test_schedules():
 @given(st.sampled_from(["constant", "linear", "cosine"]), st.floats(0, 10))
 def test_no_schedule_goes_negative(kind, progress):
     assert 0 <= scheduled(1, kind, progress) <= 1
+
+
+def test_weight_decay_is_adamws_and_spares_biases():
+    torch.manual_seed(0)
+    ours, theirs, x = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), torch.randn(5, 3)
+    theirs.load_state_dict(ours.state_dict())
+    descent = Descent(ours, 0, weight_decay=0.5)
+    groups = [{"params": [theirs.weight], "weight_decay": 0.5}, {"params": [theirs.bias], "weight_decay": 0}]
+    oracle = torch.optim.AdamW(groups, 0.1, eps=1e-5)
+    for _ in range(5):
+        descent.step(ours(x).square().mean(), torch.tensor(0.1))
+        oracle.zero_grad()
+        theirs(x).square().mean().backward()
+        oracle.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_an_average_forgets_quickly_at_first():
+    layer = torch.nn.Linear(1, 1, bias=False)
+    weights = Weights(layer)
+    weights.vector.fill_(0)
+    average = Average(layer, weights, decay=0.15)
+    weights.vector.fill_(1)
+    average.update(), average.update()  # with decays of 1/10, and of 2/11 cut to 0.15
+    np.testing.assert_allclose(average.named()["weight"], [[1 - 0.1 * 0.15]])
