@@ -1,10 +1,14 @@
 """LeNet, AlexNet and VGG: convolutions and pooling, then dense layers. Each maps [N, C, H, W] to [N, size]."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from supervised.nets.fitting import PHOTO_MAP, SCREEN_MAP, Stack, Stages, by_size, is_photo, pair
 from supervised.nets.layers import ACTIVATIONS, Activation, Depth, Dropout, Width, Widths
 from supervised.nets.mlp import MLPFeatures
+
+LANES = 8  # floats that a processor works on at once
 
 
 class LeNet(nn.Sequential):
@@ -31,6 +35,26 @@ class LeNet(nn.Sequential):
         dense = MLPFeatures(stack.size, hidden=hidden, activation=activation, init="he")
         super().__init__(*stack.layers, nn.Flatten(), *dense)
         self.size = dense.size
+
+    def forward(self, x: Tensor) -> Tensor:
+        """In training, two changes that alter no result make it quicker."""
+        if not (self.training and torch.is_grad_enabled()):
+            return super().forward(x)
+        layers = list(self)
+        for i in range(1, len(layers)):
+            if isinstance(layers[i - 1], nn.ReLU) and isinstance(layers[i], nn.MaxPool2d):
+                layers[i - 1 : i + 1] = layers[i], layers[i - 1]  # max(relu(x)) = relu(max(x)), on a quarter as many
+        for layer in layers:
+            if isinstance(layer, nn.Conv2d) and layer.bias is not None and x.is_cpu:
+                # The first layer gives empty channels too, to fill the lanes, and the second gives them no weight.
+                taken, spare = (
+                    (0, -layer.out_channels % LANES) if layer is layers[0] else (-layer.in_channels % LANES, 0)
+                )
+                weight = F.pad(layer.weight, (0, 0, 0, 0, 0, taken, 0, spare))
+                x = F.conv2d(x, weight, F.pad(layer.bias, (0, spare)), layer.stride, layer.padding)
+            else:
+                x = layer(x)
+        return x
 
 
 class AlexNet(nn.Sequential):

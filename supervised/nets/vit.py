@@ -66,8 +66,13 @@ class ViT(nn.Module):
         x = self.grid_positions(self.stem(x).flatten(2).transpose(1, 2))
         if self.class_token is not None:
             x = torch.cat([self.class_token.expand(x.shape[0], -1, -1), x], 1)
-        x = self.norm(self.blocks(self.positions(x)))
-        return x.mean(1) if self.class_token is None else x[:, 0]
+        x = self.positions(x)
+        if self.class_token is None:
+            return self.norm(self.blocks(x)).mean(1)
+        if self.training and torch.is_grad_enabled():  # only the class token is read, so the last block skips the rest
+            token, patches = self.blocks[:-1](x).tensor_split([1], 1)
+            return self.norm(self.blocks[-1](token, past=patches))[:, 0]
+        return self.norm(self.blocks(x))[:, 0]
 
 
 def _fitting_patch(rows: int, columns: int) -> int:
