@@ -11,14 +11,16 @@ from numpy import ndarray
 
 from generative.config import UnlabelledConfig
 from generative.fitted import Fitted, as_pixels
-from runkit import memory
+from runkit import episodes, memory
 from runkit.errors import UserError, first_few
-from supervised.images import images_in, read_images
+from supervised.images import files_in, images_in, is_image, read_images
 from supervised.tables.columns import Column, column_as, guessed, typed_columns
 from supervised.tables.encoding import Encoder, Style
 from supervised.tables.overview import show_table
 from supervised.tables.table import BUILT_IN, Table, read_table
 from supervised.tables.values import LARGEST, Values
+from supervised.vision.array_files import is_array_file
+from supervised.vision.data import read_all
 
 FEW_CLASSES = 50  # with more values than this, a --target of numbers holds amounts
 STYLE = Style("scaled", one_hot=True, words="tf-idf", dense=True)
@@ -39,7 +41,9 @@ def read_data(data: Any, config: UnlabelledConfig, check: Callable[[int], None] 
     `check` is told the number of rows as soon as that is known, so that it can refuse them.
     """
     path = Path(data).expanduser() if isinstance(data, str | Path) else None
-    if path and path.is_dir():
+    if path and _is_image_set(path):
+        found = _from_image_set(path, config, check)
+    elif path and path.is_dir():
         found = _from_folder(path, config, check)
     elif isinstance(data, ndarray) or (path and path.suffix.lower() == ".npy"):
         array = np.atleast_1d(_load_array(path) if path else data)
@@ -79,6 +83,23 @@ def _from_folder(folder: Path, config: UnlabelledConfig, check: Callable[[int], 
     known = column_as(Values(table), "folder", "category")
     found = _from_images(read_images(paths, config.size, config.grey), table, config)
     return replace(found, known=known if len(known.labels) > 1 else None)
+
+
+def _is_image_set(path: Path) -> bool:
+    """IDX or NPZ files, or a recording."""
+    if not path.is_dir():
+        return is_array_file(path) and path.suffix.lower() != ".npy"
+    files = files_in(path)
+    return episodes.is_recording(path) or (any(map(is_array_file, files)) and not any(map(is_image, files)))
+
+
+def _from_image_set(path: Path, config: UnlabelledConfig, check: Callable[[int], None]) -> Data:
+    images = read_all(path, None, size=config.size, grey=config.grey)
+    check(len(images))
+    classes = {} if images.labels is None else {"class": pa.array(np.array(images.classes)[images.labels])}
+    table = Table(str(path), {"index": pa.array(images.rows)} | classes, images.rows)
+    known = column_as(Values(table), "class", "category") if len(images.classes) > 1 else None
+    return replace(_from_images(images.store, table, config), known=known)
 
 
 def _from_images(images: ndarray, table: Table, config: UnlabelledConfig) -> Data:

@@ -17,7 +17,20 @@ from runkit.errors import UserError, first_few
 Shape = tuple[int, int, int]  # channels, height and width
 Picture = Path | Image.Image
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif")
+SUFFIXES: tuple[str, ...] = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".jp2",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+)
 SUFFIXES += (".tga", ".pgm", ".ppm", ".pbm", ".pnm")
 USUAL_SIDE = 128  # `read_images` shrinks larger images to this, unless a size is asked for
 MOST_THREADS, AT_ONCE = 8, 16  # each thread holds a whole photo, and takes this many in a turn
@@ -36,12 +49,13 @@ def open_image(path: Path, at_least: tuple[int, int] | None = None) -> Image.Ima
         with Image.open(path) as image:
             if at_least:
                 image.draft(None, (max(at_least),) * 2)
-            return in_rgb(ImageOps.exif_transpose(image))
+            return upright_rgb(image)
     except _UNREADABLE as error:
         raise UserError(f"Cannot read the image {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def in_rgb(image: Image.Image) -> Image.Image:
+def upright_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":  # more than 8 bits, which Pillow's own conversion would clip
         levels = np.nan_to_num(np.asarray(image, float))
         white = 1 if image.mode == "F" and levels.max() <= 1 else 255 if image.mode == "F" else 65_535
@@ -107,8 +121,7 @@ def decoded(pictures: Sequence[Picture], shape: Shape, threads: int | None = Non
         block = np.zeros((len(pictures[part]), *shape[1:], shape[0]), np.uint8)
         for i, picture in enumerate(pictures[part]):
             try:
-                is_file = isinstance(picture, Path)
-                image = open_image(picture, shape[1:]) if is_file else in_rgb(ImageOps.exif_transpose(picture))
+                image = open_image(picture, shape[1:]) if isinstance(picture, Path) else upright_rgb(picture)
                 block[i] = fitted(image, shape)
             except UserError as error:
                 problems.append(str(error))

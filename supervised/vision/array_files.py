@@ -97,12 +97,8 @@ def _mismatch(shape: tuple[int, ...], short: bool) -> str:
 def _opened(path: Path, key: str) -> Iterator[tuple[Any, Header]]:
     """The file, at its first value."""
     with _reading(path), path.open("rb") as raw:
-        file: Any = raw
-        if key:
-            file = zipfile.ZipFile(raw).open(f"{key}.npy")
-        elif raw.peek(2).startswith(GZIP):  # a browser may unpack a download and keep its name
-            file = gzip.GzipFile(fileobj=raw)
-        with file:
+        gzipped = raw.peek(2).startswith(GZIP)  # a browser may unpack a download and keep its name
+        with zipfile.ZipFile(raw).open(f"{key}.npy") if key else gzip.open(raw) if gzipped else raw as file:
             yield file, _npy_header(file) if key or path.suffix.lower() == ".npy" else _idx_header(file)
 
 

@@ -70,7 +70,7 @@ def class_names(labels: ndarray, count: int, name: str) -> ndarray | None:
         note(f"The labels of {name} are left out: they are not one class for each image.")
         return None
     if labels.dtype.kind == "S":
-        return np.strings.decode(labels, errors="replace")
+        return np.strings.decode(labels.astype(bytes), errors="replace")
     return (labels.astype(np.int64) if labels.dtype.kind == "f" else labels).astype(str)
 
 

@@ -65,13 +65,17 @@ def read_splits(
     return _read({split: [part] for split, part in parts.items()}, size, grey, shape, threads)
 
 
-def read_all(data: Any, shape: Shape, classes: tuple[str, ...] = ()) -> ImageSet:
+def read_all(
+    data: Any, shape: Shape | None, classes: tuple[str, ...] = (), size: int | None = None, grey: bool = False
+) -> ImageSet:
     """Every image of every split, for a trained model: in its `shape`, and labelled by its `classes`.
 
-    If an image is of none of them, the set has no labels. With no `classes`, it has the data's own.
+    If an image is of none of them, the set has no labels. With no `classes`, it has the data's own, and with no
+    `shape`, the one that `read_sets` would choose.
     """
     found = _parts(data, shape, classes)
     parts = [found[split] for split in (TRAIN, VALIDATION, TEST, OTHER) if split in found]
+    shape = shape or _common_shape(parts[0], size, grey)
     images, labels = _image_set(parts, shape, _scales(parts), None), _labels(parts)
     if labels is None or not all(labels):
         return images

@@ -7,7 +7,7 @@ from numpy import ndarray
 from PIL import Image
 
 from runkit.errors import UserError
-from supervised.images import Shape, fitted, in_rgb, in_threads
+from supervised.images import Shape, fitted, in_threads, upright_rgb
 from supervised.vision.store import blocks_of, rows_at_once
 
 Scale = tuple[int, int]  # black and white
@@ -54,7 +54,7 @@ def converted(images: ndarray, scale: Scale, shape: Shape, threads: int | None) 
             return block
         if block.shape[3] == 1:
             return np.stack([fitted(Image.fromarray(image[..., 0]), shape) for image in block])
-        return np.stack([fitted(in_rgb(Image.fromarray(image)), shape) for image in block])
+        return np.stack([fitted(upright_rgb(Image.fromarray(image)), shape) for image in block])
 
     growth = max(shape[0] * shape[1] * shape[2] // images[0].nbytes, 1)
     return in_threads(convert, len(images), max(rows_at_once(images) // growth, 1), threads)

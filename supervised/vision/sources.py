@@ -37,7 +37,7 @@ def find_parts(data: Any, shape: Shape | None = None, classes: tuple[str, ...] =
     if not (isinstance(data, tuple) and len(data) == 2):
         return {TRAIN: _from_objects(data, None, shape)}
     if all(isinstance(each, tuple) and len(each) == 2 for each in data):
-        return {TRAIN: _from_objects(*data[0], shape), TEST: _from_objects(*data[1], shape)}
+        return {split: _from_objects(x, y, shape) for split, (x, y) in zip((TRAIN, TEST), data, strict=True)}
     return {TRAIN: _from_objects(data[0], data[1], shape)}
 
 

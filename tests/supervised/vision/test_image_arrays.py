@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from generative.config import UnlabelledConfig
+from generative.data import read_data
 from runkit import episodes, memory
 from runkit.errors import UserError
 from supervised.vision import store
@@ -171,7 +173,7 @@ def test_the_test_has_the_scale_of_the_training_images(train, dark, byte):
     [
         ((X - X.mean()) / X.std(), "before any standardising"),
         (X * 4.0, "run from 0 to 1020"),
-        (np.where(X == X[-1, 0, 0, 0], np.nan, X), "not a number"),
+        (np.where(X > 250, np.nan, X), "not a number"),
         ({"x_train": X / 255, "x_test": X / 1}, "differ in scale"),
         (X[..., :2], r"shape \(9, 6, 5, 2\)"),
         (X[:0], r"shape \(0, 6, 5, 3\)"),
@@ -249,3 +251,13 @@ def test_a_disk_without_room_is_refused_and_a_folder_in_memory_is_passed_over(tm
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage._replace(free=100))
     with pytest.raises(UserError, match=r"cache has 0\.0 GB of disk.*TMPDIR"):
         read_sets(X / 255)
+
+
+def test_clustering_and_pca_read_idx_and_npz_files_whole(tmp_path):
+    np.savez(tmp_path / "data.npz", x_train=GREY[TRAIN], y_train=Y[TRAIN], x_test=GREY[TEST], y_test=Y[TEST])
+    idx(tmp_path / "idx/images-idx3-ubyte.gz", GREY), idx(tmp_path / "idx/labels-idx1-ubyte.gz", Y)
+    for name in "data.npz", "idx":
+        found = read_data(tmp_path / name, UnlabelledConfig())
+        np.testing.assert_array_equal(found.matrix, GREY.reshape(9, -1) / 255)
+        assert found.fitted.image == (6, 5, 1)
+        assert [found.known.labels[code] for code in found.known.values] == [str(label) for label in Y]
