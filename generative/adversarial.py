@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+BETAS = 0.5, 0.99  # Adam's: little momentum, since each player's target keeps moving
 PENALISED_SHARE = 0.125  # of a batch: second derivatives are costly, and a few images estimate the penalty well
 
 

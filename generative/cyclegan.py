@@ -13,11 +13,9 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
-from generative.adversarial import discriminator_objective, generator_loss
+from generative.adversarial import BETAS, discriminator_objective, generator_loss
 from generative.domains import SOURCES, Domains, read_domains
-from generative.gan import AVERAGE_DECAY, BETAS
 from generative.sliced import sliced_distance, thumbnails
-from runkit.descent import Average
 from runkit.seeds import derive_seed
 from runkit.settings import Count, NonNegative
 from supervised.nets.dcgan import PatchDiscriminator
@@ -59,7 +57,7 @@ class CycleGANModel(ImageModel[CycleGANConfig]):
 class CycleGAN(ImageLearner[CycleGANConfig, CycleGANModel]):
     package, name, title = "generative", "cyclegan", "CycleGAN"
     model_class, sources = CycleGANModel, SOURCES
-    saved = ("optimiser", "discriminator_optimiser", "average")
+    saved = ("optimiser", "discriminator_optimiser")
     judged_by, keeps_latest = "distance", True
     data: Domains
 
@@ -72,7 +70,6 @@ class CycleGAN(ImageLearner[CycleGANConfig, CycleGANModel]):
     def build(self) -> None:
         self.optimiser = self.descent(self.model.generators, *BETAS)
         self.discriminator_optimiser = self.descent(self.model.discriminators, *BETAS)
-        self.average = Average(self.model, self.optimiser.weights, AVERAGE_DECAY)
 
     def batch(self, images: ImageSet, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         targets = self.data.targets_of(images)

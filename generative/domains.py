@@ -9,13 +9,14 @@ import numpy as np
 
 from runkit.errors import UserError
 from supervised.vision.config import ImageConfig
-from supervised.vision.data import ImageSet, Shape, read_all, read_sets
+from supervised.vision.data import ImageSet, Shape, read_sets, read_splits
+from supervised.vision.parts import TEST, TRAIN, VALIDATION, note
 from supervised.vision.splits import Splits
 
 SOURCES = ("data", "test_data", "targets", "test_targets")
 PAPER, INK = np.array([250, 235, 200]), np.array([20, 40, 140])
 
-Sets = tuple[ImageSet, ImageSet | None]  # to learn from, and to test on
+Sets = dict[str, ImageSet]  # by split
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,13 @@ def read_domains(sources: dict[str, Any], config: ImageConfig, paired: bool) -> 
         if (sources[first] is None) != (sources[second] is None):
             flags = f"--{first} (the images to translate) and --{second} (what they should become)"
             raise UserError(f"Give both {flags.replace('_', '-')}, or neither.")
-    data, wanted = _digits(config, paired) if sources["data"] is None else (sources["data"], sources["targets"])
-    (inputs, test_inputs), (targets, test_targets) = _in_one_shape(data, wanted, config)
-    if sources["data"] is None:
-        inputs = replace(inputs, source="digits")
-    if sources["test_data"] is not None:
-        test_inputs, test_targets = (read_all(sources[name], inputs.shape) for name in ("test_data", "test_targets"))
+    inputs, targets = _in_one_shape(sources | _digits(paired) if sources["data"] is None else sources, config)
+    for split in sorted(inputs.keys() ^ targets.keys()):
+        alone = inputs.pop(split, None) or targets.pop(split)
+        note(f"Left out of {alone.source}, as the other side has no such split: its {len(alone):,} {split} images.")
     if paired:
-        targets = partners(inputs, targets)
-    # With one seed and no labels, sets of one length are split alike.
-    ours, theirs = (Splits.read(_unlabelled(images), None, config) for images in (inputs, targets))
-    if test_inputs and test_targets:
-        ours = replace(ours, test=_unlabelled(test_inputs))
-        theirs = replace(theirs, test=partners(test_inputs, test_targets) if paired else test_targets)
+        targets = {split: partners(inputs[split], images) for split, images in targets.items()}
+    ours, theirs = _split(inputs, config), _split(targets, config)
     return Domains(ours.train, ours.validation, ours.test, theirs)
 
 
@@ -88,23 +83,34 @@ def _rows_by_name(images: ImageSet, exact: bool) -> dict[str, int]:
     return {name: row for row, name in enumerate(names)}
 
 
-def _in_one_shape(data: Any, wanted: Any, config: ImageConfig) -> tuple[Sets, Sets]:
-    inputs = read_sets(data, config.size, config.grey)
-    channels, height, width = inputs[0].shape
-    targets = read_sets(wanted, max(height, width), config.grey)
-    shape: Shape = (max(channels, targets[0].shape[0]), height, width)
+def _in_one_shape(sources: dict[str, Any], config: ImageConfig) -> tuple[Sets, Sets]:
+    def read(name: str, size: int | None = None, shape: Shape | None = None) -> Sets:
+        return read_splits(sources[name], sources[f"test_{name}"], size, config.grey, shape, config.threads)
+
+    inputs = read("data", config.size)
+    shape = inputs[TRAIN].shape
+    if config.grey or shape[0] == 3:
+        return inputs, read("targets", shape=shape)
+    targets = read("targets", max(shape[1:]))  # to see whether they have colour
+    shape = (targets[TRAIN].shape[0], *shape[1:])
     return (
-        inputs if inputs[0].shape == shape else read_sets(data, shape=shape),
-        targets if targets[0].shape == shape else read_sets(wanted, shape=shape),
+        inputs if inputs[TRAIN].shape == shape else read("data", shape=shape),
+        targets if targets[TRAIN].shape == shape else read("targets", shape=shape),
     )
 
 
-def _digits(config: ImageConfig, paired: bool) -> tuple[np.ndarray, np.ndarray]:
+def _split(sets: Sets, config: ImageConfig) -> Splits:
+    """With one seed and no labels, sets of one length are split alike, so pairs stay together."""
+    sets = {split: replace(images, labels=None, classes=()) for split, images in sets.items()}
+    if VALIDATION in sets:
+        return Splits(sets[TRAIN], sets[VALIDATION], sets.get(TEST))
+    return replace(Splits.read(sets[TRAIN], None, config, sets[TRAIN].shape), test=sets.get(TEST))
+
+
+def _digits(paired: bool) -> dict[str, ImageSet]:
     """Chalk on a blackboard, and the same in ink on paper. Unpaired, no digit is in both."""
-    chalk = read_sets(None, config.size)[0].images()
-    ink = (PAPER + (INK - PAPER) * (chalk / 255)).round().astype(np.uint8)
-    return (chalk, ink) if paired else (chalk[::2], ink[1::2])
-
-
-def _unlabelled(images: ImageSet) -> ImageSet:
-    return replace(images, labels=None, classes=())
+    chalk = read_sets(None)[0]
+    ink = replace(chalk, store=(PAPER + (INK - PAPER) * (chalk.store / 255)).round().astype(np.uint8))
+    if not paired:
+        chalk, ink = chalk.subset(slice(0, None, 2)), ink.subset(slice(1, None, 2))
+    return {"data": chalk, "targets": ink}

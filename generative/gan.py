@@ -16,12 +16,11 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from generative.adversarial import discriminator_objective, generator_loss
+from generative.adversarial import BETAS, discriminator_objective, generator_loss
 from generative.domains import SOURCES, Domains, read_domains
 from generative.sliced import sliced_distance, thumbnails
-from runkit.descent import Average
 from runkit.errors import UserError
-from runkit.settings import Count, NonNegative
+from runkit.settings import Count, NonNegative, Positive
 from supervised.nets.dcgan import PatchDiscriminator
 from supervised.nets.decoders import ConvDecoder, DenseDecoder
 from supervised.nets.encoder import EncoderPlan, ImageEncoder
@@ -35,9 +34,7 @@ from supervised.vision.learner import SHOWN, Figures, ImageLearner
 from supervised.vision.model import ImageModel
 from supervised.vision.splits import Splits
 
-BETAS = 0.5, 0.99  # Adam's: little momentum, since each player's target keeps moving
-AVERAGE_DECAY = 0.99
-PENALTY_PER_PIXEL = 2e-4
+PENALTY_PER_PIXEL = 4e-5
 FIRST_SPREAD = 0.02  # of DCGAN's weights: larger ones leave a checkerboard that is slow to fade
 ROWS_SHOWN = 8
 
@@ -50,12 +47,11 @@ class GANConfig(ImageConfig):
     test_targets: str | None = None  # The same for --test-data.
     discriminator_steps: Annotated[int, Meta(ge=1, le=100)] = 1  # k, for each step of the generator.
     latent: Width = 64  # The size of the noise z.
-    width: Annotated[int, Meta(ge=1, le=256)] = (
-        32  # Channels at the finest resolution. Dense layers have 8 to 16 times.
-    )
+    width: Annotated[int, Meta(ge=1, le=256)] = 32  # Channels at the finest resolution. mlp has 8 and 16 times as many.
     gradient_penalty: NonNegative = 0.1  # The weight of R1, which steadies training; 0: none. Default: by image size.
     l1_weight: NonNegative = 100.0  # With --condition image: the weight of the mean error against the target.
-    batch_size: Count = 64  # Real images in a step of the discriminator. With --condition image, the default is 16.
+    batch_size: Count = 32  # Real images in a step of the discriminator. With --condition image, the default is 16.
+    lr: Positive = 2e-3  # The highest learning rate, of both networks.
 
 
 class GANModel(ImageModel[GANConfig]):
@@ -80,7 +76,7 @@ class GANModel(ImageModel[GANConfig]):
             for weights in self.generator.parameters():
                 if weights.ndim > 1:
                     nn.init.normal_(weights, std=FIRST_SPREAD)
-            plan = EncoderPlan(shape, "dcgan", {"width": math.ceil(width / 2)})
+            plan = EncoderPlan(shape, "dcgan", {"width": width})
         else:
             self.generator = DenseDecoder(config.latent + labels, shape, (8 * width, 16 * width), "layer")
             plan = EncoderPlan(shape, "mlp", {"hidden": (16 * width, 8 * width), "init": "he", "activation": "silu"})
@@ -112,7 +108,7 @@ class GANModel(ImageModel[GANConfig]):
             raise UserError("This GAN translates images, and makes none from noise. Use translate.")
         if self.conditional:
             labels = torch.randint(len(self.classes), (len(z),), device=z.device) if labels is None else labels
-            one_hot = labels[:, None] == torch.arange(len(self.classes), device=z.device)
+            one_hot = F.one_hot(labels, len(self.classes))
             z = torch.cat([z, one_hot * math.sqrt(z.shape[1])], 1)  # as long as the noise, so that it is heard
         return self.generator(z).sigmoid()
 
@@ -127,7 +123,7 @@ class GANModel(ImageModel[GANConfig]):
 class GAN(ImageLearner[GANConfig, GANModel]):
     package, name, title = "generative", "gan", "GAN"
     model_class, sources = GANModel, SOURCES
-    saved = ("optimiser", "discriminator_optimiser", "average")
+    saved = ("optimiser", "discriminator_optimiser")
     keeps_latest = True
 
     def read(self) -> Splits:
@@ -151,7 +147,7 @@ class GAN(ImageLearner[GANConfig, GANModel]):
         return {name: value for name, value in usual.items() if name not in given}
 
     def usual_steps(self) -> int:
-        fewest, most = (500, 3000) if self.config.condition == "image" else (1500, 5000)
+        fewest, most = (500, 3000) if self.config.condition == "image" else (1500, 4000)
         return min(max(len(self.data.train) // 4, fewest), most)
 
     @property
@@ -162,7 +158,6 @@ class GAN(ImageLearner[GANConfig, GANModel]):
         self.judged_by = "error" if self.model.translates else "distance"
         self.optimiser = self.descent(self.model.generator, *BETAS)
         self.discriminator_optimiser = self.descent(self.model.discriminator, *BETAS)
-        self.average = Average(self.model, self.optimiser.weights, AVERAGE_DECAY)
 
     def batch(self, images: ImageSet, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """Real images, and the condition of each."""
