@@ -5,6 +5,7 @@ python -m benchmarks.pretext photos
 """
 
 import argparse
+import json
 import shutil
 import tempfile
 import time
@@ -27,6 +28,16 @@ from supervised.vision.grids import as_bytes
 
 LABELS = 1000
 LEARNED = ("astronaut.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")  # photos that scikit-image bundles
+# SimCLR has its default budget. The others have about a minute of one thread each.
+STEPS = {
+    "simclr": None,
+    "clustering": 300,
+    "rotation": 600,
+    "jigsaw": 600,
+    "context": 300,
+    "inpainting": 600,
+    "super-resolution": 600,
+}
 RESTORING = [name for name, task in TASKS.items() if task.restore]
 
 
@@ -51,10 +62,12 @@ def untrained(learner: Pretext, folder: Path) -> Path:
 
 
 def probes(options: argparse.Namespace, out: Path, shared: dict[str, Any]) -> Iterator[list[str]]:
-    baseline = probed(options.data, untrained(Pretext(options.data, **shared), out / "untrained"), **shared)
+    network = {} if options.model_kwargs is None else {"model_kwargs": options.model_kwargs}
+    baseline = probed(options.data, untrained(Pretext(options.data, **network, **shared), out / "untrained"), **shared)
     yield ["untrained", "0", "", "", "", f"{baseline:.1f}", ""]
-    for task in options.tasks or [name for name in TASKS if name != "colourisation"]:
-        learner, cost = trained(options.data, task, out / task, steps=options.steps, eval_every=0, **shared)
+    for task in options.tasks or STEPS:
+        steps = options.steps or STEPS.get(task)
+        learner, cost = trained(options.data, task, out / task, steps=steps, eval_every=0, **network, **shared)
         figures = ", ".join(f"{name} {value:.3g}" for name, value in learner.summary["test"].items())
         accuracy = probed(options.data, out / task, **shared)
         yield [task, *cost, figures, f"{accuracy:.1f}", f"{accuracy - baseline:+.1f}"]
@@ -117,6 +130,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of Fashion-MNIST's IDX files, for the probes")
     parser.add_argument("--tasks", nargs="+", choices=list(TASKS))
     parser.add_argument("--steps", type=int, help="default: each task's own")
+    parser.add_argument("--model-kwargs", type=json.loads, help="the ResNet's options, for the probes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--device", default="auto")

@@ -16,10 +16,20 @@ TASKS = {
     "jigsaw": Task(puzzles.jigsaw, lambda encoder, _: dense_head(encoder.size, puzzles.CELLS**2)),
     "context": Task(puzzles.context, lambda encoder, _: dense_head(2 * encoder.size, puzzles.CELLS - 1)),
     "clustering": Task(views.clustering, lambda encoder, config: views.Centres(encoder.size, config.clusters)),
-    "colourisation": Task(colourisation, lambda encoder, _: MapDecoder(encoder, 2), colourise, zooms=(0.4, 1)),
-    "inpainting": Task(inpainting, lambda encoder, _: MapDecoder(encoder, encoder.plan.shape[0], True), inpaint),
+    "colourisation": Task(colourisation, lambda encoder, _: MapDecoder(encoder, 2), colourise, zooms=(0.5, 1)),
+    "inpainting": Task(
+        inpainting,
+        lambda encoder, _: MapDecoder(encoder, encoder.plan.shape[0], True),
+        inpaint,
+        zooms=(0, 0.7),
+        photo_resnet={"width": 32},
+    ),
     "super-resolution": Task(
-        super_resolution, lambda encoder, _: MapDecoder(encoder, encoder.plan.shape[0]), enlarge, zooms=(0, 0.6)
+        super_resolution,
+        lambda encoder, _: MapDecoder(encoder, encoder.plan.shape[0]),
+        enlarge,
+        zooms=(0, 0.6),
+        photo_resnet={"width": 32, "stages": [1, 1]},
     ),
 }
 OTHER_NAMES = {"contextprediction": "context", "sr": "super-resolution"}

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from runkit.settings import Fraction, Positive
+from runkit.settings import Count, Fraction, Positive
 from supervised.vision.config import ImageConfig
 
 
@@ -13,7 +13,10 @@ from supervised.vision.config import ImageConfig
 class PretextConfig(ImageConfig):
     task: str = "simclr"  # Or rotation, jigsaw, context, clustering, colourisation, inpainting or super-resolution.
     model: str = "resnet"  # The encoder: mlp, cnn, lenet, alexnet, vgg, resnet or vit. The last three tasks: a ResNet.
-    model_kwargs: dict[str, Any] = field(default_factory=dict)  # Its options, such as '{"width": 32}'.
+    model_kwargs: dict[str, Any] = field(
+        default_factory=dict
+    )  # Its options. A ResNet's default: '{"pool": "flatten"}'.
+    batch_size: Count = 64  # Images in an update. Default for the last three tasks: fewer, if they are large.
     lr: Positive = 1e-2  # The highest learning rate. Default for other encoders than a ResNet: lower.
     temperature: Positive = 0.2  # simclr and clustering: cosines are divided by this.
     clusters: Annotated[int, Meta(ge=2, le=16_384)] = 32  # clustering: how many groups the images are sorted into.

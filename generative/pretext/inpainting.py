@@ -29,7 +29,7 @@ def inpaint(model: "PretextModel", images: Tensor, mask: Tensor | None = None) -
     """Without a mask, the middle. A hole that is wider than those of training is first filled at half the size."""
     mask = middle_hole(images) if mask is None else mask
     deep = eroded(mask, max(min(model.shape[1:]) // 4, 1))
-    if deep.any():
+    if deep.any() and max(images.shape[2:]) > 1:
         coarse = doubled(inpaint(model, *halved(images, mask)), images)
         images, mask = torch.where(deep > 0, coarse, images), mask - deep
     return in_tiles(partial(_filled, model), images, mask)

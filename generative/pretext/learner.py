@@ -17,13 +17,17 @@ from generative.pretext.config import PretextConfig
 from generative.pretext.model import PretextModel
 from runkit.descent import MuonDescent
 from runkit.errors import UserError
+from supervised.nets.backbones import resolve
+from supervised.nets.encoder import FLAT
+from supervised.nets.fitting import is_photo
 from supervised.vision.data import ImageSet
 from supervised.vision.grids import in_rows
 from supervised.vision.learner import Figures, ImageLearner
+from supervised.vision.sources import DIGITS
 from supervised.vision.splits import Splits
 
 MEASURED = 256  # images, for the pixels' mean and spread and to see whether there is colour
-PIXELS_IN_BATCH = 2**16  # where each pixel is an answer, a few images say enough
+PIXELS_IN_BATCH = 2**15  # where each pixel is an answer, a few images say enough
 WIDEST_FOR_MUON = 256  # its step for a wider dense layer would cost more than the rest of the update
 LEAST_ERROR = 1e-10
 
@@ -64,19 +68,21 @@ class Pretext(ImageLearner[PretextConfig, PretextModel]):
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
         config, (_, height, width) = self.config, self.data.train.shape
-        usual: dict[str, Any] = {"lr": config.lr if is_resnet(config.model) else 2e-3}
-        if TASKS[config.task].restore:
-            usual |= {"batch_size": int(np.clip(PIXELS_IN_BATCH // (height * width), 4, 64))}
-        if config.window and config.model == "resnet":
-            usual |= {
-                "model_kwargs": {"width": 32, "stages": [1, 1] if config.task == "super-resolution" else [1, 1, 1]}
-            }
+        task, usual = TASKS[config.task], dict[str, Any]()
+        if config.model == FLAT or resolve(config.model)[0] != "resnet":
+            usual |= {"lr": 2e-3}  # the others have no batch norm
+        elif not resolve(config.model)[1] and not is_photo(height, width):
+            usual |= {"model_kwargs": dict(task.photo_resnet) if config.window else {"pool": "flatten"}}
+        if task.restore:
+            usual |= {"batch_size": int(np.clip(PIXELS_IN_BATCH // (height * width), 4, config.batch_size))}
+        if self.data.train.source == DIGITS:
+            usual |= {"flip": False, "crop": 0.7}
         return {name: value for name, value in usual.items() if name not in given}
 
     def usual_steps(self) -> int:
         if self.config.window:
-            return 300 if self.inputs["data"] is None else 2000
-        return int(np.clip(20 * self.steps_in_epoch, 300, 2500))
+            return 300 if self.inputs["data"] is None else 1500
+        return int(np.clip(20 * self.steps_in_epoch, 300, 2000))
 
     def initialise(self) -> None:
         some = self.model.floats(_some(self.data.train))
@@ -105,10 +111,6 @@ class Pretext(ImageLearner[PretextConfig, PretextModel]):
         command = f"supervised.vision.classify --encoder {folder} --freeze-encoder"
         data = " --data LABELLED" * (self.inputs["data"] is not None)
         return ["To judge the encoder by a linear probe, and to see the curves:", f"  python -m {command}{data}"]
-
-
-def is_resnet(name: str) -> bool:
-    return "resnet" in name.lower()
 
 
 def _some(images: ImageSet) -> np.ndarray:

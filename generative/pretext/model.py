@@ -32,7 +32,7 @@ class PretextModel(ImageModel[PretextConfig]):
     @property
     def at_once(self) -> int:
         """As in training, since SimCLR's and the clustering's figures depend on the batch."""
-        return self.config.batch_size
+        return super().at_once if self.task.restore else self.config.batch_size
 
     @torch.no_grad()
     def translate(self, images: Tensor, reverse: bool = False, **options: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """What a pretext task is, and the pieces that tasks share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -14,7 +14,7 @@ from supervised.nets.mlp import MLP
 if TYPE_CHECKING:
     from generative.pretext.model import PretextModel
 
-HEAD_WIDTH = 256
+HEAD_WIDTH = 128
 
 
 class Outcome(NamedTuple):
@@ -28,6 +28,7 @@ class Task:
     head: Callable[[ImageEncoder, PretextConfig], nn.Module]  # what reads the encoder
     restore: Callable[..., Tensor] | None = None  # applies the model to images of any size
     zooms: tuple[float, float] = (0, 1)  # a window's scale, from a photo's own pixels (0) to all its shorter side (1)
+    photo_resnet: dict[str, Any] = field(default_factory=dict)  # the options that suit windows of photos
 
 
 def dense_head(inputs: int, outputs: int) -> nn.Module:

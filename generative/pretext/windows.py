@@ -22,7 +22,7 @@ from supervised.vision.splits import HELD_OUT_SHARE, Splits
 
 USUAL_WINDOW, SMALLEST_WINDOW, SMALLEST_PHOTO = 64, 16, 160
 TRAINING_WINDOWS, SCORED_WINDOWS = 8192, 256
-FEW_PHOTOS, STRIP = 10, 0.15  # with fewer, none can be spared, so this share of each is held out
+FEW_PHOTOS, STRIP = 10, 0.2  # with fewer, none can be spared, so this share of each is held out
 WHOLE = (0.0, 1.0)
 MOST_READERS = 8  # each holds a whole photo
 SAMPLED = 5  # photos whose size says whether a folder's are large
@@ -59,8 +59,9 @@ def read(data: Any, test_data: Any, config: PretextConfig, zooms: tuple[float, f
         store = np.empty((each * len(paths), side, side, 1 if config.grey else 3), np.uint8)
 
         def fill(i: int) -> None:
-            photo = _part(open_image(paths[i]), *part).convert("L" if config.grey else "RGB")
-            _cut(photo, store[i :: len(paths)], zooms, np.random.default_rng(derive_seed(config.seed, name, i)))
+            photo = open_image(paths[i]).convert("L" if config.grey else "RGB")
+            rng, windows = np.random.default_rng(derive_seed(config.seed, name, i)), store[i :: len(paths)]
+            _cut(_part(photo, *part), windows, (min(photo.size) / side) ** rng.uniform(*zooms, each), rng)
 
         with ThreadPoolExecutor(config.threads or min(os.cpu_count() or 1, MOST_READERS)) as pool:
             list(pool.map(fill, range(len(paths))))
@@ -96,14 +97,13 @@ def _part(photo: Image.Image, start: float, end: float) -> Image.Image:
     return photo.crop((first, 0, last, photo.height) if photo.width >= photo.height else (0, first, photo.width, last))
 
 
-def _cut(photo: Image.Image, windows: np.ndarray, zooms: tuple[float, float], rng: np.random.Generator) -> None:
-    """Fill `windows` [N, side, side, C]. Each is resized from the smallest halving of the photo that is sharp enough."""
+def _cut(photo: Image.Image, windows: np.ndarray, shrinkings: np.ndarray, rng: np.random.Generator) -> None:
+    """Fill `windows` [N, side, side, C]. Each comes from the photo's smallest halving that is sharp enough."""
     side, halvings = windows.shape[1], [photo]
     while min(halvings[-1].size) >= 4 * side:
         halvings.append(halvings[-1].reduce(2))
-    widest = min(photo.size) / side
-    for window, (zoom, x, y, mirror) in zip(windows, rng.random((len(windows), 4)), strict=True):
-        shrinking = min(widest ** np.interp(zoom, WHOLE, zooms), widest)
+    shrinkings = shrinkings.clip(max=min(photo.size) / side)
+    for window, shrinking, (x, y, mirror) in zip(windows, shrinkings, rng.random((len(windows), 3)), strict=True):
         level = int(np.clip(math.log2(shrinking) - 0.5, 0, len(halvings) - 1))
         source = halvings[level]
         span = min(side * shrinking / 2**level, *source.size)
