@@ -1,7 +1,7 @@
 """Classifiers on Fashion-MNIST, and our networks against the originals of the public weights.
 
 python -m benchmarks.classification accuracy --data FOLDER [--models lenet resnet vit]
-python -m benchmarks.classification pretrained    # downloads 390 MB; needs timm, transformers and palaestra[hub]
+python -m benchmarks.classification pretrained    # downloads 390 MB; needs timm, transformers and the hub extra
 """
 
 import argparse
@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -23,18 +22,14 @@ from supervised.vision.classify import Classify
 from supervised.vision.grids import as_floats
 from supervised.vision.pretrained import SHAPE, load_pretrained, published
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "lenet": {},
-    "resnet": {},
-    "vit": {},
-}
+MODELS = "lenet", "resnet", "vit"
 
 
 def accuracies(options: argparse.Namespace, out: Path) -> Iterator[list[str]]:
     shared = {"seed": options.seed, "threads": options.threads, "device": options.device}
     for model in options.models:
         wall, processor = time.perf_counter(), time.process_time()
-        learner = Classify(options.data, model=model, out=out / model, **shared, **RECIPES[model]).learn()
+        learner = Classify(options.data, model=model, out=out / model, **shared).learn()
         seconds = time.perf_counter() - wall, time.process_time() - processor
         counts = sum(each.numel() for each in learner.model.parameters()), learner.steps, *seconds
         yield [model, *(f"{each:,.0f}" for each in counts), f"{100 * learner.summary['test']['accuracy']:.2f}"]
@@ -73,7 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=("accuracy", "pretrained"))
     parser.add_argument("--data", type=Path, help="the folder of Fashion-MNIST's IDX files")
-    parser.add_argument("--models", nargs="+", choices=list(RECIPES), default=list(RECIPES))
+    parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--device", default="auto")
