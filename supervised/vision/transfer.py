@@ -24,7 +24,9 @@ def settings_of(plan: EncoderPlan, asked: dict[str, Any]) -> dict[str, Any]:
     settings = {"model": plan.backbone, "model_kwargs": plan.options, "latent": plan.code, "shape": plan.shape}
     fixed = settings | {"size": max(plan.shape[1:]), "grey": plan.shape[0] == 1}
     for name, value in fixed.items():
-        if asked.get(name) and not (_describes(asked[name], value) if name == "model" else asked[name] == value):
+        if asked.get(name) and not (
+            _describes(asked[name], plan.backbone) if name == "model" else asked[name] == value
+        ):
             raise UserError(
                 f"The trained encoder decides {name}, which is {value!r} and cannot be {asked[name]!r}. "
                 f"Leave out --{name.replace('_', '-')}."
