@@ -42,7 +42,8 @@ def run(main: Callable[[], int | None]) -> NoReturn:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
     finally:
-        gc.freeze()  # or Python would search all of torch for garbage on its way out
+        if "triton" not in sys.modules:  # which would list its frozen objects as leaks
+            gc.freeze()  # or Python would search all of torch for garbage on its way out
 
 
 def list_commands(package_folder: Path) -> str:

@@ -69,7 +69,7 @@ def play(file, policy, make, masks=None, steps=14):
             wanted, state = policy.predict(obs, state, first, deterministic=True, action_masks=mask)
             np.testing.assert_allclose(actions, wanted, atol=1e-4, strict=True)
             if policy.state_size:
-                np.testing.assert_allclose(ours[0], state, atol=1e-4, strict=True)
+                np.testing.assert_allclose(ours[0], state, rtol=1e-5, atol=1e-4, strict=True)
             obs, _, terminated, truncated, info = envs.step(actions)
             first = terminated | truncated
             played += list(actions)

@@ -130,7 +130,8 @@ def test_logistic_regression_by_hand():
 @pytest.mark.filterwarnings("error")
 def test_logistic_regression_finds_sklearns_optimum_on_unscaled_columns(load, C):
     X, y = load(return_X_y=True)
-    expected = linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10).fit(X, y).predict_proba(X)
+    oracle = linear_model.LogisticRegression(alpha=1 / C, solver="newton-cholesky", tol=1e-10)
+    expected = oracle.fit(X, y).predict_proba(X)
     np.testing.assert_allclose(LogisticRegression(C, tol=1e-8).fit(X, y).predict_proba(X), expected, atol=1e-5)
     np.testing.assert_allclose(LogisticRegression(C).fit(X, y).predict_proba(X), expected, atol=0.05)
 

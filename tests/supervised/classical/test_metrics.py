@@ -34,7 +34,7 @@ def test_class_metrics_agree_with_sklearn(seed, names):
     labels = names[[2, 0, 3]] if seed % 2 else None
     expected = oracle.confusion_matrix(truth, guess, labels=labels)
     assert np.array_equal(metrics.confusion_matrix(truth, guess, labels), expected)
-    expected = oracle.precision_recall_fscore_support(truth, guess, labels=labels, zero_division=0)
+    expected = oracle.precision_recall_fscore_support(truth, guess, labels=labels, average=None, zero_division=0)
     for score, each in zip((metrics.precision_score, metrics.recall_score, metrics.f1_score), expected, strict=False):
         assert score(truth, guess, labels=labels, average=None) == pytest.approx(each)
         assert score(truth, guess, labels=labels, average="macro") == pytest.approx(each.mean())
