@@ -17,7 +17,7 @@ from supervised.nets.encoder import FLAT, EncoderPlan, ImageEncoder
 from supervised.nets.layers import Width, Widths, check_size
 from supervised.vision.config import ImageConfig
 from supervised.vision.data import Shape
-from supervised.vision.learner import ImageLearner
+from supervised.vision.learner import SHOWN, ImageLearner
 from supervised.vision.model import ImageModel
 
 TINY = 256  # numbers in an image; up to here, smaller layers will do
@@ -114,8 +114,20 @@ class BottleneckLearner(ImageLearner[Config, Model]):
         rows = np.random.default_rng(0).permutation(len(train))[:count]  # even steps could keep time with episodes
         self.model.start_from(self.model.floats(train.images(np.sort(rows))))
 
+    def build(self) -> None:
+        """So few images can only be learned by heart, and the held-out loss would keep a model that draws nothing."""
+        self.keeps_latest = len(self.data.validation) < SHOWN
+        super().build()
+
+    def shown(self, count: int = SHOWN) -> list[Tensor]:
+        """Training images fill the row, where too few are held out."""
+        held_out, train = super().shown(count), self.data.train
+        more = train.images(np.linspace(0, len(train) - 1, min(count - len(held_out[0]), len(train)), dtype=int))
+        return [torch.cat([held_out[0], self.model.floats(more)])]
+
     def remarks(self, folder: str) -> list[str]:
-        return [f"  python -m generative.sample {folder}"]
+        by_heart = "With so few images it learns them by heart, and will draw other pictures poorly."
+        return [by_heart] * self.keeps_latest + [f"  python -m generative.sample {folder}"]
 
 
 def _encoder_options(config: BottleneckConfig) -> dict[str, Any]:

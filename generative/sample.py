@@ -200,7 +200,8 @@ class Maker:
 
         sampler, config = self.sampler, self.config
         like = config.like or sampler.read(config.data).subset(slice(ROWS))
-        found = sampler.similar(like, config.data, config.count or ACROSS - 1)
+        among = config.data or (None if config.like else sampler.own.train)  # so that no image finds just itself
+        found = sampler.similar(like, among, config.count or ACROSS - 1)
         shown = found.places[: 2 * ACROSS, : 2 * ACROSS - 1]
         rows = [[found.queries.images(slice(i, i + 1)), found.among.images(places)] for i, places in enumerate(shown)]
         self.album.add("similar", grid(np.concatenate([*chain(*rows)]), 1 + shown.shape[1]))

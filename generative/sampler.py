@@ -21,14 +21,14 @@ from generative import IMAGE_MODELS
 from generative.codes import nearest, path_through
 from generative.domains import Domains
 from generative.run_data import splits_of
-from runkit import memory
+from runkit import memory, runs
 from runkit.errors import UserError, first_few
 from runkit.hardware import Hardware, drawing_from
 from runkit.seeds import derive_seed
 from supervised.images import open_image, upright_rgb
 from supervised.vision.data import ImageSet, read_all
 from supervised.vision.grids import as_bytes
-from supervised.vision.learner import ImageLearner
+from supervised.vision.learner import SHOWN, ImageLearner
 from supervised.vision.model import load_image_model
 from supervised.vision.sources import find_parts
 from supervised.vision.splits import Splits
@@ -152,9 +152,9 @@ class Sampler:
             return self._drawn_in_rows(codes, classes, options)
 
     def similar(self, like: Any = None, among: Any = None, count: int = 9) -> Matches:
-        """For each image of `like`, those with the nearest codes. `among` is by default the run's training images."""
+        """For each image of `like`, those with the nearest codes. `among` is by default all of the run's data."""
         self.require("similar")
-        queries, among = self.read(like), self.own.train if among is None else self.read(among)
+        queries, among = self.read(like), self._everything() if among is None else self.read(among)
         blocks = (queries.subset(slice(at, at + QUERIES_AT_ONCE)) for at in range(0, len(queries), QUERIES_AT_ONCE))
         memory.require(40 * len(queries) * min(count, len(among)), "These matches", "Ask for fewer.")
         with self._working():
@@ -188,12 +188,12 @@ class Sampler:
         raise UserError("A model does not hold its images. Give some, or make the Sampler from a run or a learner.")
 
     def read(self, images: Any = None, reverse: bool = False) -> ImageSet:
-        """In the model's shape."""
+        """In the model's shape. The run's own are shuffled, and are its training images if it held out only a few."""
         if images is not None:
             return read_all(images, self.model.shape)
         splits = self.own.targets if reverse and isinstance(self.own, Domains) else self.own
-        held_out = splits.test or splits.validation
-        return held_out.subset(np.random.default_rng(self.seed).permutation(len(held_out)))
+        found = next((each for each in (splits.test, splits.validation) if each and len(each) >= SHOWN), splits.train)
+        return found.subset(np.random.default_rng(self.seed).permutation(len(found)))
 
     def of_classes(self, images: Any, classes: Any) -> ImageSet:
         found, classes = self.read(images), as_list(classes)
@@ -240,8 +240,18 @@ class Sampler:
         with torch.no_grad(), self.hardware.active(), drawing_from(seed, self.hardware.device):
             yield
 
+    def _everything(self) -> ImageSet:
+        """With the held-out images, any of which may be the one that is sought."""
+        if isinstance(self.run, ImageLearner):
+            return read_all(self.run.inputs["data"], self.model.shape)
+        named = runs.read_config(self.run)["settings"]["data"] if isinstance(self.run, Path) else None
+        if named is None:
+            _ = self.own  # which refuses, unless the run learned from the built-in digits
+        return read_all(named, self.model.shape)
+
     def _cannot(self, what: str, cure: str = "") -> UserError:
-        return UserError(f"This model cannot {what}. With --make it offers: {', '.join(self.kinds)}. {cure}".strip())
+        refusal = f"This model cannot {what}. {cure}".strip()
+        return UserError(f"{refusal} With --make, this one offers: {', '.join(self.kinds)}.")
 
     def _check_room(self, count: int) -> None:
         if count < 1:

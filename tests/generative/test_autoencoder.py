@@ -38,6 +38,13 @@ def test_it_beats_pca_on_a_curved_surface_and_removes_noise():
     assert error(sampler.reconstructions(noisy), test) < error(noisy, test) / 4
 
 
+def test_a_few_images_are_learned_by_heart():
+    images = np.random.default_rng(0).integers(256, size=(6, 4, 4, 3), dtype=np.uint8)
+    settings = {"steps": 100, "eval_every": 10, "hidden": (32,), "lr": 0.02}
+    sampler = Sampler(Autoencoder(images, **QUICK | settings).learn())
+    assert error(sampler.reconstructions(), sampler.read().images()) < images.var() / 20
+
+
 def test_damage_has_the_stated_size_and_takes_whole_pixels():
     grey = torch.full((50, 3, 20, 20), 0.5)
     with seeded(0):

@@ -67,6 +67,11 @@ def test_a_picture_is_most_like_itself(vae, photos, tmp_path):
     assert (rows[0]["match"], rows[0]["class"], float(rows[0]["distance"])) == ("'=low/7.png", "'=low", 0)
 
 
+def test_a_search_finds_held_out_images_too(vae, photos):
+    found = Sampler(vae).similar(photos, count=1)
+    assert found.among.names[found.places[:, 0]].tolist() == found.queries.names.tolist()
+
+
 @pytest.mark.parametrize(("taken", "out"), [("mine.png", "mine.png"), ("similar.csv", "."), ("samples", ".")])
 def test_no_file_is_replaced(vae, tmp_path, taken, out):
     (tmp_path / taken).write_text("mine")
@@ -139,3 +144,12 @@ def test_pictures_keep_their_names_and_sizes(tmp_path):
     sample(run, data=mine / "a.bmp", mask=tmp_path / "mask.png", out=tmp_path / "filled.png")
     np.testing.assert_array_equal((read(tmp_path / "filled.png") != picture).any(2), mask)
     assert next(Sampler(run).translations(picture)).shape == picture.shape
+
+
+def test_a_gpu_makes_the_same_pictures(cuda, vae, tmp_path):
+    on_cpu, on_gpu = (sample(vae, device=device, out=tmp_path / device) for device in ("cpu", "cuda"))
+    assert names(on_cpu) == names(on_gpu)
+    for kind in "samples", "reconstructions", "interpolations", "arithmetic":
+        np.testing.assert_allclose(
+            *(read(tmp_path / device / f"{kind}.png") * 1.0 for device in ("cpu", "cuda")), atol=1
+        )

@@ -32,9 +32,9 @@ def test_the_terms_are_sums_over_an_image_and_means_over_a_batch(batch):
 @pytest.mark.parametrize("weight", [0.0, 1.0, 4.0])
 def test_the_elbo_is_that_of_torchs_distributions_whatever_the_weight(weight):
     learner = make(kl_weight=weight).learn()
-    model, (images, labels) = learner.best.requires_grad_(False), learner.shown()
+    model, images = learner.best.requires_grad_(False), learner.shown()[0]
     with seeded(0):
-        figures = learner.loss(model, images, labels)
+        figures = learner.loss(model, images, None)
     mean, log_variance = model.posterior(images)
     posterior = Normal(mean, log_variance.exp().sqrt())
     with seeded(0):
