@@ -20,7 +20,9 @@ class PretextConfig(ImageConfig):
     lr: Positive = 1e-2  # The highest learning rate. Default for other encoders than a ResNet: lower.
     temperature: Positive = 0.2  # simclr and clustering: cosines are divided by this.
     clusters: Annotated[int, Meta(ge=2, le=16_384)] = 32  # clustering: how many groups the images are sorted into.
-    crop: Annotated[float, Meta(gt=0, le=1)] = 0.4  # simclr and clustering: a view's least share of the area; 1: all.
+    # simclr and clustering: a view's least share of the area; 1: all. The defaults of this and the next three are
+    # gentler for recorded episodes, where it matters where things are.
+    crop: Annotated[float, Meta(gt=0, le=1)] = 0.4
     shift: Fraction = 0.0  # simclr and clustering: a view moves by up to this share of a side.
     flip: bool = True  # simclr and clustering: mirror half of the views.
     jitter: Fraction = 0.6  # simclr and clustering: how far a view's brightness, contrast and colours change.

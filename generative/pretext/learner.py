@@ -16,7 +16,9 @@ from generative.pretext.catalogue import TASKS, task_named
 from generative.pretext.config import PretextConfig
 from generative.pretext.model import PretextModel
 from runkit.descent import MuonDescent
+from runkit.episodes import is_recording
 from runkit.errors import UserError
+from supervised.images import has_colour
 from supervised.nets.backbones import resolve
 from supervised.nets.encoder import FLAT
 from supervised.nets.fitting import is_photo
@@ -53,11 +55,12 @@ class Pretext(ImageLearner[PretextConfig, PretextModel]):
         """Also settles `task` and `window`, on which the reading depends."""
         config = self.config = replace(self.config, task=task_named(self.config.task))
         task, data, test_data = TASKS[config.task], self.inputs["data"], self.inputs["test_data"]
-        photos = windows.photos_in(data) if task.restore and config.window != 0 else []
-        if config.window and not photos:
-            raise UserError("--window is for colourisation, inpainting and super-resolution, on files of photos.")
+        if config.window and not task.restore:
+            raise UserError(f"The task {config.task} learns from whole images, so it takes --size and not --window.")
+        if config.window and config.size and data is not None:
+            raise UserError("--size shrinks whole images, and --window cuts squares from them. Give only one.")
         if config.window is None:
-            cut = photos and (data is None or not config.size) and windows.are_large(photos)
+            cut = task.restore and (data is None or not config.size) and windows.are_large_photos(data)
             config = self.config = replace(config, window=(config.size or windows.USUAL_WINDOW) if cut else 0)
         splits = (
             windows.read(data, test_data, config, task.zooms) if config.window else Splits.read(data, test_data, config)
@@ -77,6 +80,8 @@ class Pretext(ImageLearner[PretextConfig, PretextModel]):
             usual |= {"batch_size": int(np.clip(PIXELS_IN_BATCH // (height * width), 4, config.batch_size))}
         if self.data.train.source == DIGITS:
             usual |= {"flip": False, "crop": 0.7}
+        elif config.data and is_recording(config.data):  # in a game it matters where things are, and on which side
+            usual |= {"flip": False, "crop": 1.0, "shift": 0.04, "jitter": 0.2}
         return {name: value for name, value in usual.items() if name not in given}
 
     def usual_steps(self) -> int:
@@ -118,10 +123,8 @@ def _some(images: ImageSet) -> np.ndarray:
 
 
 def _check_colour(images: ImageSet) -> None:
-    some = _some(images)
-    if images.shape[0] != 3 or (some == some[..., :1]).all():
-        held = "are grey" if images.shape[0] in (1, 3) else f"have {images.shape[0]} channels"
+    if not has_colour(_some(images)):
         raise UserError(
-            f"Colourisation learns from colour images, and those of {images.source} {held}. Train it on colour photos, "
-            "without --grey, and then apply it to grey ones with generative.sample."
+            f"Colourisation learns from colour images, and those of {images.source} are grey. Train it on colour "
+            "photos, without --grey, and then apply it to grey ones with generative.sample."
         )

@@ -50,8 +50,6 @@ class PretextModel(ImageModel[PretextConfig]):
         picture = np.atleast_3d(picture)
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (1, 3) or not picture.size:
             raise UserError(f"A picture is bytes [height, width, 3], not {picture.dtype} {list(picture.shape)}.")
-        if self.task.restore and self.shape[0] not in (1, 3):
-            raise UserError(f"This model learned from images of {self.shape[0]} channels, so it takes no pictures.")
         zoom = self.config.scale if self.task_name == "super-resolution" else 1
         memory.require(BYTES_FOR_A_PIXEL * picture[..., 0].size * zoom**2, "This picture", "Make it smaller.")
         options = {} if mask is None else {"mask": self._checked(np.asarray(mask), picture)}

@@ -39,7 +39,7 @@ def context(model: "PretextModel", images: Tensor) -> Outcome:
     direction = torch.randint(CELLS - 1, (len(images),), device=images.device)
     cells = torch.stack([torch.full_like(direction, MIDDLE), direction + (direction >= MIDDLE)], 1)
     pairs = pieces(images, cells, *images.shape[2:])
-    features = model.encoder(pairs.flatten(0, 1)).view(len(images), -1)
+    features = model.encoder(pairs.flatten(0, 1)).reshape(len(images), -1)
     return Outcome(guessed(model.head(features), direction), [images, pairs[:, 0], pairs[:, 1]])
 
 
