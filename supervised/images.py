@@ -1,5 +1,6 @@
 """Users' pictures as arrays of bytes [height, width, channels], whatever their format, mode and orientation."""
 
+import math
 import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +34,8 @@ SUFFIXES: tuple[str, ...] = (
 )
 SUFFIXES += (".tga", ".pgm", ".ppm", ".pbm", ".pnm")
 USUAL_SIDE = 128  # `read_images` shrinks larger images to this, unless a size is asked for
-MOST_THREADS, AT_ONCE = 8, 16  # each thread holds a whole photo, and takes this many in a turn
+MOST_THREADS, AT_ONCE = 8, 16  # each thread holds a whole photo, and takes up to this many in a turn
+BLOCK_BYTES = 2**20
 MEASURED, NAMED = 1001, 10  # pictures that give the typical size, and unreadable ones that a message lists
 RUN_PICTURES = (runs.CURVE, "samples.png", "confusion.png")
 _UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)
@@ -127,7 +129,8 @@ def decoded(pictures: Sequence[Picture], shape: Shape, threads: int | None = Non
                 problems.append(str(error))
         return block
 
-    yield from (block for block in in_threads(decode, len(pictures), AT_ONCE, threads) if not problems)
+    step = min(max(BLOCK_BYTES // math.prod(shape), 1), AT_ONCE)
+    yield from (block for block in in_threads(decode, len(pictures), step, threads) if not problems)
     if problems:
         raise UserError("\n".join(first_few(sorted(problems), NAMED)))
 

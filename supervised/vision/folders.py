@@ -19,7 +19,7 @@ def folder_parts(folder: Path, paths: list[Path], classes: tuple[str, ...] = ())
     """`classes` are a trained model's, if there is one."""
     names = [path.parts[len(folder.parts) :] for path in paths]
     trails = _unwrapped([name[:-1] for name in names])
-    splits = {} if _plain_split(folder.resolve().name) else _splits(folder, set(trails), classes)
+    splits = _splits(folder, set(trails), classes)
     if not splits and _splits_lie_inside_classes(set(trails)):
         trails = [(trail[1], trail[0]) if trail else () for trail in trails]
         splits = _splits(folder, set(trails), classes)
@@ -39,8 +39,9 @@ def folder_parts(folder: Path, paths: list[Path], classes: tuple[str, ...] = ())
 
 def _unwrapped(trails: list[Trail]) -> list[Trail]:
     """Without the folders that only wrap the rest, as unpacking an archive leaves them. The last may be a class."""
-    while len({trail[:1] for trail in trails}) == 1 and trails[0]:
-        if not _plain_split(trails[0][0]) and any(len(trail) == 1 for trail in trails):
+    while len(tops := {trail[0] for trail in trails if trail}) == 1:
+        wraps = all(trails) if _plain_split(tops.pop()) else all(len(trail) != 1 for trail in trails)
+        if not wraps:
             break
         trails = [trail[1:] for trail in trails]
     return trails
@@ -50,10 +51,13 @@ def _splits(folder: Path, trails: set[Trail], classes: tuple[str, ...]) -> dict[
     """The split that each top folder stands for, if any."""
     tops = sorted({trail[0] for trail in trails if trail})
     splits = {top: split for top in tops if (split := _plain_split(top))} or _matching_splits(tops)
-    if list(splits.values()) == [TRAIN]:
-        (top,) = splits
-        if top in classes or (len(tops) > 2 and all(len(trail) == 1 for trail in trails if trail[:1] == (top,))):
-            return {}  # beside car and plane, it is the vehicle
+    if len(splits) == 1:  # it may be a class: train beside car and plane, or valid beside invalid
+        ((top, split),) = splits.items()
+        flat = all(len(trail) == 1 for trail in trails if trail[:1] == (top,))
+        if flat and (
+            top in classes or (split == TRAIN and len(tops) > 2) or f"in{top}".lower() in map(str.lower, tops)
+        ):
+            return {}
     for split in dict.fromkeys(splits.values()):
         if len(rivals := [top for top in splits if splits[top] == split]) > 1:
             raise UserError(f"{folder} has several folders of {split} images: {listed(rivals)}. Name the one to use.")

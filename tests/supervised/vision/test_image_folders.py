@@ -66,6 +66,9 @@ def test_splits_are_never_classes(tmp_path, prefixes):
         (["cat/a.png", "dog/b.png", "test/dog/c.png"], ("cat", "dog"), [0, 1], [2]),
         (["cat/train/a.png", "cat/test/b.png", "dog/train/c.png"], ("cat", "dog"), [0, 2], [1]),
         (["train/cat/a.png", "train/dog/b.png"], ("cat", "dog"), [0, 1], None),
+        (["Invalid/a.png", "Valid/b.png"], ("Invalid", "Valid"), [0, 1], None),
+        (["preview.png", "archive/train/a.png", "archive/test/b.png"], (), [1], [2]),
+        (["a.png", "test/b.png"], (), [0], [1]),
         (["only/a.png", "only/b.png"], (), [0, 1], None),
         (["bullet_train/a.png", "test_tube/b.png"], ("bullet_train", "test_tube"), [0, 1], None),
         (["car/a.png", "plane/b.png", "train/c.png"], ("car", "plane", "train"), [0, 1, 2], None),
@@ -73,7 +76,7 @@ def test_splits_are_never_classes(tmp_path, prefixes):
     ],
 )
 def test_layouts(tmp_path, names, classes, learned, tested):
-    train, test = read_sets(fill(tmp_path / "set", *names))
+    train, test = read_sets(fill(tmp_path / "test", *names))
     assert (train.classes, shades(train), test and shades(test)) == (classes, learned, tested)
 
 
