@@ -16,6 +16,9 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import print_table
 from generative.pretext.catalogue import TASKS
@@ -53,6 +56,16 @@ def probed(data: Path, encoder: Path, seed: int, **hardware: Any) -> float:
     return 100 * probe.summary["test"]["accuracy"]
 
 
+def on_pixels(data: Path, **shared: Any) -> float:
+    """Logistic regression with the probe's penalty and labelled images."""
+    probe = Classify(data, labels=LABELS, **shared)
+    train, test = probe.data.train, probe.data.test
+    assert test
+    regression = make_pipeline(StandardScaler(), LogisticRegression(C=1 / probe.config.penalty, max_iter=1000))
+    regression.fit(train.images().reshape(len(train), -1), train.labels)
+    return 100 * regression.score(test.images().reshape(len(test), -1), test.labels)
+
+
 def untrained(learner: Pretext, folder: Path) -> Path:
     """The run of a learner that has taken no step, but whose batch norms have measured the data."""
     model, train = learner.model.train(), learner.data.train
@@ -65,6 +78,7 @@ def probes(options: argparse.Namespace, out: Path, shared: dict[str, Any]) -> It
     network = {} if options.model_kwargs is None else {"model_kwargs": options.model_kwargs}
     baseline = probed(options.data, untrained(Pretext(options.data, **network, **shared), out / "untrained"), **shared)
     yield ["untrained", "0", "", "", "", f"{baseline:.1f}", ""]
+    yield ["none: the pixels", "", "", "", "", f"{on_pixels(options.data, **shared):.1f}", ""]
     for task in options.tasks or STEPS:
         steps = options.steps or STEPS.get(task)
         learner, cost = trained(options.data, task, out / task, steps=steps, eval_every=0, **network, **shared)
@@ -81,18 +95,15 @@ def photos(options: argparse.Namespace, out: Path, shared: dict[str, Any]) -> It
     (out / "photos").mkdir(parents=True, exist_ok=True)
     for name in LEARNED:
         shutil.copy(bundled / name, out / "photos")
+    # The last is the other half of a stereo pair: a new view of a scene that was learned.
     unseen = [bundled / "chelsea.png", others / "china.jpg", others / "flower.jpg", bundled / "motorcycle_right.png"]
     for task in options.tasks or RESTORING:
         learner, cost = trained(out / "photos", task, out / f"photos-{task}", steps=options.steps, **shared)
         for path in unseen:
             truth, baseline, result, counted = restoration(learner.best, open_image(path))
             Image.fromarray(np.hstack([baseline, result, truth])).save(out / f"photos-{task}" / f"{path.stem}.png")
-            yield [
-                task,
-                *cost,
-                path.name,
-                *(f"{psnr(each[counted], truth[counted]):.2f}" for each in (baseline, result)),
-            ]
+            scores = (f"{psnr(each[counted], truth[counted]):.2f}" for each in (baseline, result))
+            yield [task, *cost, path.name, *scores]
 
 
 def restoration(model: PretextModel, photo: Image.Image) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
@@ -105,12 +116,8 @@ def restoration(model: PretextModel, photo: Image.Image) -> tuple[np.ndarray, np
         return truth, grey, model.apply(grey), ...
     if model.task_name == "super-resolution":
         small = photo.resize((photo.width // scale, photo.height // scale), Image.Resampling.BICUBIC)
-        return (
-            truth,
-            np.asarray(small.resize(photo.size, Image.Resampling.BICUBIC)),
-            model.apply(np.asarray(small)),
-            ...,
-        )
+        bicubic = np.asarray(small.resize(photo.size, Image.Resampling.BICUBIC))
+        return truth, bicubic, model.apply(np.asarray(small)), ...
     scratches, rng = Image.new("1", photo.size), np.random.default_rng(0)
     for thickness in range(2, 22, 2):
         ImageDraw.Draw(scratches).line((rng.random((2, 2)) * photo.size).ravel().tolist(), 1, thickness)
