@@ -83,7 +83,7 @@ def test_the_frozen_copy_answers_as_the_network_does(monkeypatch, count, exact):
 
 def test_it_learns_tictactoe(tmp_path):
     game, (states, values) = make_game("tictactoe"), all_of_tictactoe()
-    learner = AlphaZero("tictactoe", iterations=40, threads=1, out=tmp_path)
+    learner = AlphaZero("tictactoe", iterations=80, threads=1, out=tmp_path)
     before = mistakes(values, analyse(game, states, learner.model, simulations=2)[0])
     learner.learn()
     model = load_model(tmp_path)
