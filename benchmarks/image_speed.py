@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -52,7 +52,7 @@ class Config:
 
 def plain_loop(case: Case, images: np.ndarray, labels: np.ndarray, device: str) -> Step:
     """Its network has our layers, run in their order with none of our shortcuts."""
-    backbone = make_backbone(case.model, case.channels, case.side, case.side, {})
+    backbone: Any = make_backbone(case.model, case.channels, case.side, case.side, {})
     # The ViT has no dropout, so eval mode only makes it run every block on every token, as is usual.
     layers = [backbone.eval()] if isinstance(backbone, ViT) else backbone.children()
     network = nn.Sequential(*layers, nn.Linear(backbone.size, CLASSES)).to(device)
@@ -100,8 +100,12 @@ def row(case: Case, variants: dict[str, dict[str, object]], config: Config) -> l
         step()
     turns = case.batch_size * np.array([[steps_a_second(step, config) for step in loops] for _ in range(TURNS)])
     plain, *ours = turns.T
-    cells = (f"{median(rates):,.0f} ({median(rates / plain):.2f}x)" for rates in ours)
-    return [case.model, f"{case.side} x {case.side}", str(case.batch_size), f"{median(plain):,.0f}", *cells]
+    cells = (f"{_rate(rates)} ({median(rates / plain):.2f}x)" for rates in ours)
+    return [case.model, f"{case.side} x {case.side}", str(case.batch_size), _rate(plain), *cells]
+
+
+def _rate(turns: np.ndarray) -> str:
+    return f"{median(turns):,.{int(median(turns) < 100)}f}"
 
 
 def main() -> None:

@@ -15,13 +15,15 @@ class Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: Pair, gain: float) -> None:
         super().__init__()
         self.branch = nn.Sequential(
-            *_normalised_conv(inputs, outputs, 3, stride), nn.ReLU(), *_normalised_conv(outputs, outputs, 3, gain=gain)
+            *_normalised_conv(inputs, outputs, 3, stride),
+            nn.ReLU(inplace=True),
+            *_normalised_conv(outputs, outputs, 3, gain=gain),
         )
         same_shape = inputs == outputs and stride == (1, 1)
         self.shortcut = nn.Identity() if same_shape else nn.Sequential(*_normalised_conv(inputs, outputs, 1, stride))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.branch(x) + self.shortcut(x)).relu()
+        return self.branch(x).add_(self.shortcut(x)).relu_()
 
 
 class ResNet(nn.Sequential):
@@ -45,11 +47,11 @@ class ResNet(nn.Sequential):
         stack = Stack(channels, rows, columns)
         if is_photo(rows, columns):
             stack.conv(width, 7, (2, 2), bias=False)
-            stack.layers += [nn.BatchNorm2d(width), nn.ReLU()]
+            stack.layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
             stack.pool(3, padding=1)
         else:
             stack.entry(width, bias=False)
-            stack.layers += [nn.BatchNorm2d(width), nn.ReLU()]
+            stack.layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
         # In eval mode a fresh BatchNorm does nothing, so full-sized branches would double the variance at each block.
         gain = 1 / sum(stages)
         for stage, blocks in enumerate(stages):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import torch
 from msgspec import Meta
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from supervised.nets.fitting import by_size, is_photo
 from supervised.nets.layers import Depth, Dropout, Width, check_size, he
@@ -63,16 +64,27 @@ class ViT(nn.Module):
             nn.init.uniform_(self.class_token, -POSITION_SPREAD, POSITION_SPREAD)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.grid_positions(self.stem(x).flatten(2).transpose(1, 2))
+        """Training takes two shortcuts, which alter no result."""
+        learning = self.training and torch.is_grad_enabled()
+        x = _patches_times(self.stem[:-1](x), self.stem[-1]) if learning else self.stem(x).flatten(2).transpose(1, 2)
+        x = self.grid_positions(x)
         if self.class_token is not None:
             x = torch.cat([self.class_token.expand(x.shape[0], -1, -1), x], 1)
         x = self.positions(x)
         if self.class_token is None:
             return self.norm(self.blocks(x)).mean(1)
-        if self.training and torch.is_grad_enabled():  # only the class token is read, so the last block skips the rest
+        if learning:  # only the class token is read, so the last block skips the rest
             token, patches = self.blocks[:-1](x).tensor_split([1], 1)
             return self.norm(self.blocks[-1](token, past=patches))[:, 0]
         return self.norm(self.blocks(x))[:, 0]
+
+
+def _patches_times(x: Tensor, layer: nn.Module) -> Tensor:
+    """The tokens of a convolution whose stride is its size, as one product: a CPU finds its gradient far sooner."""
+    assert isinstance(layer, nn.Conv2d)
+    side = layer.stride[0]
+    patches = x.unflatten(3, (-1, side)).unflatten(2, (-1, side)).permute(0, 2, 4, 3, 5, 1).flatten(3).flatten(1, 2)
+    return F.linear(patches, layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias)
 
 
 def _fitting_patch(rows: int, columns: int) -> int:

@@ -12,6 +12,7 @@ from supervised.nets.backbones import make_backbone
         ("lenet", (3, 37, 7), {"width": 5, "activation": "silu"}),
         ("lenet", (2, 6, 6), {"width": 8}),
         ("vit", (1, 28, 28), {}),
+        ("vit", (3, 20, 30), {"stem": "cnn", "pool": "mean", "patch": 12}),
         ("vit", (3, 9, 14), {"depth": 1, "positions": "1d"}),
     ],
 )
