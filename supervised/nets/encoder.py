@@ -51,7 +51,8 @@ class ImageEncoder(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """What the backbone gives, before any code."""
-        x = (images - self.mean) / self.spread
+        blank = torch.zeros_like(images[:1])  # a CPU is 15 times slower to repeat three channels than a whole image
+        x = (images - (blank + self.mean)) / (blank + self.spread)
         with precision.reduced(x.device):
             x = x.flatten(1) if self.plan.backbone == FLAT else x.to(memory_format=torch.channels_last)
             return self.backbone(x).float()
