@@ -211,9 +211,9 @@ def main() -> None:
     episodes = f"{len(returns):,} episode{'s' * (len(returns) > 1)}"
     print(f"Recorded {episodes} ({recording.steps:,} steps, {size / 1e6:,.2f} MB) in {out}")
     cut = np.count_nonzero(~recording.terminated)
-    print(f"Return: {returns.mean():.5g} +/- {returns.std():.3g}." + f" A limit on steps ended {cut:,}." * bool(cut))
+    print(f"Return: {returns.mean():.5g} +/- {returns.std():.3g}." + f" Cut by a step limit: {cut:,}." * bool(cut))
     uses = ["agents.imitate --demos"] if config.run != RANDOM else []
-    uses += ["generative.vae --data"] if recording.header.image else []
+    uses += ["generative.vae --data"] if recording.header.task["pixels"] or recording.header.task["atari"] else []
     if uses:
         print("Try next:", *(f"  python -m {use} {out}" for use in uses), sep="\n")
 

@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +23,10 @@ from runkit.episodes import Recording
 from runkit.figures import BLUE, GREY, ORANGE, picture
 
 DETOUR, EPISODES = "Detour-v0", 200
+JITTERS = 0, 0.05  # where starts vary, a policy can learn by heart which side went with which start
+FATES = "left", "right", "crashed", "lost"
+
+Routes = list[tuple[str, np.ndarray]]  # what became of each episode, and its path
 
 
 @dataclass(frozen=True)
@@ -77,43 +83,50 @@ def demonstrate(out: Path, episodes: int, seed: int, jitter: float) -> Recording
     return Recording(out)
 
 
-def routes(recording: Recording) -> list[tuple[str, np.ndarray]]:
-    """What became of each episode, and its path."""
+def routes(recording: Recording) -> Routes:
     found = []
     paths = np.split(recording["observation0"], recording.starts[1:])
     for path, last, total in zip(paths, recording["final0"], recording.returns(), strict=True):
         side = "left" if path[np.abs(path[:, 1]).argmin(), 0] < 0 else "right"
-        found.append((side if total > 0 else "crash" if total < 0 else "lost", np.vstack([path, last])))
+        found.append((side if total > 0 else "crashed" if total < 0 else "lost", np.vstack([path, last])))
     return found
 
 
-def route_rows(config: Config, seed: int, folder: Path) -> list[list[Any]]:
-    panels, rows = {"Demonstrations": routes(demonstrate(folder / "demos", config.demonstrations, seed))}, []
-    for method in config.methods:
-        run, seconds = trained(config, folder / "demos", method, seed)
-        for acting in ("greedy", "sampled"):
-            out = str(folder / f"{method}-{acting}")
-            played = record.Config(run=str(run), out=out, episodes=EPISODES, stochastic=acting == "sampled")
-            panels[f"{IMITATION[method]}, {acting}"] = found = routes(record.record(played))
-            shares = (sum(fate == each for fate, _ in found) / EPISODES for each in ("left", "right", "crash", "lost"))
-            rows.append([seed, IMITATION[method], acting, *(f"{share:.1%}" for share in shares), seconds])
-    draw(folder / "two-routes.png", {title: found for title, found in panels.items() if "GAIL" not in title})
-    return rows
+def route_rows(config: Config, seed: int, folder: Path) -> Iterator[list[Any]]:
+    pictured = {}
+    for jitter in JITTERS:
+        demos = folder / str(jitter) / "demos"
+        panels = {"Demonstrations": routes(demonstrate(demos, config.demonstrations, seed, jitter))}
+        for method in config.methods:
+            run, seconds = trained(config, demos, method, seed)
+            for acting in ("greedy", "sampled"):
+                played = record.Config(
+                    run=str(run), out=f"{run}-{acting}", episodes=EPISODES, stochastic=acting == "sampled"
+                )
+                found = routes(record.record(played))
+                panels |= {} if method == "gail" else {f"{IMITATION[method]}, {acting}": found}
+                counts = Counter(fate for fate, _ in found)
+                yield [seed, jitter, IMITATION[method], acting, *(counts[fate] for fate in FATES), seconds]
+        pictured["varied starts" if jitter else "one start"] = panels
+    draw(folder / "two-routes.png", pictured)
 
 
-def draw(path: Path, panels: dict[str, list[tuple[str, np.ndarray]]]) -> None:
+def draw(path: Path, rows: dict[str, dict[str, Routes]]) -> None:
     from matplotlib.patches import Circle
 
-    with picture(path, (2.4 * len(panels), 3)) as figure:
-        for axes, (title, found) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
-            axes.add_patch(Circle((0, 0), detour.ROCK, color=GREY))
-            axes.add_patch(Circle((0, detour.GOAL_Y), detour.GOAL, color="#9fdcb8"))
-            for fate, points in found:
-                axes.plot(*points.T, color=BLUE if fate in ("left", "right") else ORANGE, lw=0.8, alpha=0.4)
-            fates = [fate for fate, _ in found]
-            counts = ", ".join(f"{fates.count(fate)} {fate}" for fate in dict.fromkeys(sorted(fates)))
-            axes.set(xlim=(-1, 1), ylim=(-1, 1), aspect=1, xticks=[], yticks=[], xlabel=counts)
-            axes.set_title(title, fontsize=10)
+    columns = max(map(len, rows.values()))
+    with picture(path, (2.3 * columns, 2.7 * len(rows))) as figure:
+        for line, (name, panels) in zip(figure.subplots(len(rows), columns, squeeze=False), rows.items(), strict=True):
+            line[0].set_ylabel(name)
+            for axes, (title, found) in zip(line, panels.items(), strict=True):
+                axes.add_patch(Circle((0, 0), detour.ROCK, color=GREY))
+                axes.add_patch(Circle((0, detour.GOAL_Y), detour.GOAL, color="#9fdcb8"))
+                for fate, points in found:
+                    axes.plot(*points.T, color=BLUE if fate in FATES[:2] else ORANGE, lw=0.8, alpha=0.4)
+                counts = Counter(fate for fate, _ in found)
+                axes.set_xlabel(", ".join(f"{counts[fate]} {fate}" for fate in FATES if counts[fate]), fontsize=8)
+                axes.set(xlim=(-1, 1), ylim=(-1, 1), aspect=1, xticks=[], yticks=[])
+                axes.set_title(title, fontsize=10)
 
 
 def main(config: Config) -> None:
@@ -125,7 +138,7 @@ def main(config: Config) -> None:
         if DETOUR in config.envs:
             print()
             rows = (row for seed in config.seeds for row in route_rows(config, seed, root / DETOUR / str(seed)))
-            print_table(["seed", "method", "actions", "left", "right", "crash", "lost", seconds], rows)
+            print_table(["seed", "jitter", "method", "actions", *FATES, seconds], rows)
 
 
 if __name__ == "__main__":

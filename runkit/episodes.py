@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, ValidationError, convert
 from numpy import ndarray
 
 from runkit.errors import UserError
-from runkit.settings import Count, build
+from runkit.settings import Count
 from runkit.storage import BLOCK_BYTES, read_json, write_json
 
 FORMAT_VERSION = 1
@@ -192,6 +192,6 @@ def _read_header(path: Path) -> Header:
     if version > FORMAT_VERSION:
         raise UserError(f"{path.parent} was written by a newer Palaestra (format {version}). Upgrade it.")
     try:
-        return build(Header, document)
-    except UserError as error:
+        return convert(document, Header)
+    except ValidationError as error:
         raise UserError(f"{path} is damaged: {error}") from None
