@@ -98,7 +98,6 @@ class Pretext(ImageLearner[PretextConfig, PretextModel]):
         config, model = self.config, self.model
         if self.batch_size < 2 and not model.task.restore:
             raise UserError(f"The task {config.task} needs a --batch-size of at least 2.")
-        self.title = f"A model for {config.task}"
         self.keeps_latest = not model.task.restore  # a puzzle's score says little of how good the features are
         layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear)]
         hidden = [

@@ -32,7 +32,7 @@ def are_large_photos(data: Any) -> bool:
         return data is None
     items = [Path(each).expanduser() if isinstance(each, str) else each for each in data]
     files = [each for each in items if isinstance(each, Path)]
-    photos = [*filter(is_image, files), *(each for each in items if isinstance(each, Image.Image))]
+    photos: list[Picture] = [*filter(is_image, files), *(each for each in items if isinstance(each, Image.Image))]
     return not any(map(is_array_file, files)) and min(typical_size(photos)) >= SMALLEST_PHOTO
 
 
@@ -107,5 +107,5 @@ def _windows(photo: Image.Image, side: int, shrinkings: np.ndarray, rng: np.rand
         span = min(side * shrinking / 2**level, *source.size)
         left, top = int(x * (source.width - span)), int(y * (source.height - span))
         window = source.resize((side, side), Image.Resampling.LANCZOS, (left, top, left + span, top + span))
-        windows.append(np.atleast_3d(window)[:, :: -1 if mirror < 0.5 else 1])
+        windows.append(np.atleast_3d(np.asarray(window))[:, :: -1 if mirror < 0.5 else 1])
     return np.stack(windows)
