@@ -6,7 +6,7 @@ cycle = E |F(G(a)) - a| + E |G(F(b)) - b| (Zhu et al., 2017).
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
 from generative.adversarial import BETAS, discriminator_objective, generator_loss
-from generative.domains import SOURCES, Domains, read_domains
+from generative.domains import SOURCES, Domains, match_levels, read_domains
 from generative.sliced import sliced_distance, thumbnails
 from runkit.seeds import derive_seed
 from runkit.settings import Count, NonNegative
-from supervised.nets.dcgan import PatchDiscriminator
-from supervised.nets.translator import Translator
+from supervised.nets.translator import TINY_IMAGE, PatchDiscriminator, Translator
 from supervised.vision.command import main
 from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet, Shape
@@ -33,10 +32,10 @@ class CycleGANConfig(ImageConfig):
     targets: str | None = None  # Images of the kind that those of --data should become.
     test_targets: str | None = None  # The same for --test-data.
     width: Annotated[int, Meta(ge=1, le=256)] = 32  # Channels at the finest resolution.
-    cycle_weight: NonNegative = 10.0  # The weight of a round trip's mean error.
+    cycle_weight: NonNegative = 5.0  # The weight of a round trip's mean error.
     identity_weight: NonNegative = 0.0  # The weight of changes to an image already of the right kind. It keeps colours.
-    gradient_penalty: NonNegative = 0.1  # The weight of R1, which steadies training; 0: none.
-    batch_size: Count = 8  # Images of each kind in an update.
+    gradient_penalty: NonNegative = 0.0  # The weight of R1, which holds back discriminators that are winning.
+    batch_size: Count = 4  # Images of each kind in an update.
 
 
 class CycleGANModel(ImageModel[CycleGANConfig]):
@@ -47,8 +46,8 @@ class CycleGANModel(ImageModel[CycleGANConfig]):
 
     def __init__(self, config: CycleGANConfig, shape: Shape, classes: tuple[str, ...]) -> None:
         super().__init__(config, shape, classes)
-        self.generators = nn.ModuleList(Translator(*shape, config.width) for _ in range(2))
-        self.discriminators = nn.ModuleList(PatchDiscriminator(*shape, config.width) for _ in range(2))
+        self.generators: Any = nn.ModuleList(Translator(*shape, config.width) for _ in range(2))
+        self.discriminators: Any = nn.ModuleList(PatchDiscriminator(*shape, config.width) for _ in range(2))
 
     def translate(self, images: Tensor, reverse: bool = False) -> Tensor:
         return self.generators[int(reverse)](images).clamp(0, 1)
@@ -65,7 +64,16 @@ class CycleGAN(ImageLearner[CycleGANConfig, CycleGANModel]):
         return read_domains(self.inputs, self.config, paired=False)
 
     def usual_steps(self) -> int:
-        return min(max(len(self.data.train) // 4, 600), 4000)
+        tiny = max(self.data.train.shape[1:]) <= TINY_IMAGE
+        return 600 if tiny else min(max(20 * self.steps_in_epoch, 1000), 8000)
+
+    def initialise(self) -> None:
+        (a, b), model = self.data.examples(self.model), self.model
+        for translator, judge, (inputs, targets) in zip(
+            model.generators, model.discriminators, ((a, b), (b, a)), strict=True
+        ):
+            match_levels(translator, inputs, targets)
+            judge.levels.fit(targets)
 
     def build(self) -> None:
         self.optimiser = self.descent(self.model.generators, *BETAS)

@@ -6,15 +6,20 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from generative.sliced import sliced_distance, thumbnails
 from runkit.errors import UserError
+from supervised.nets.translator import Translator
 from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet, Shape, read_sets, read_splits
+from supervised.vision.model import ImageModel
 from supervised.vision.parts import TEST, TRAIN, VALIDATION, note
 from supervised.vision.splits import Splits
 
 SOURCES = ("data", "test_data", "targets", "test_targets")
-PAPER, INK = np.array([250, 235, 200]), np.array([20, 40, 140])
+PAPER, INK, SHADOW = np.array([[250, 235, 200], [20, 40, 140], [230, 90, 40]])
 
 Sets = dict[str, ImageSet]  # by split
 
@@ -29,6 +34,10 @@ class Domains(Splits):
         if self.targets.test and images is self.test:
             return self.targets.test
         return self.targets.train if images is self.train else self.targets.validation
+
+    def examples(self, model: ImageModel) -> list[Tensor]:
+        """Small copies of some inputs, and of some targets."""
+        return [torch.from_numpy(thumbnails(model, images)) for images in (self.train, self.targets.train)]
 
     def digest(self) -> str:
         return super().digest() + self.targets.digest()
@@ -73,6 +82,17 @@ def partners(inputs: ImageSet, targets: ImageSet) -> ImageSet:
     return targets.subset(np.array([theirs[name] for name in ours]))
 
 
+def match_levels(translator: Translator, inputs: Tensor, targets: Tensor) -> None:
+    """Start as a change of brightness and contrast, or as the negative of one if that is far more like the targets.
+
+    A CycleGAN cannot swap light and dark later: on the way the image would vanish, which its round trip forbids.
+    """
+    translator.inputs.fit(inputs)
+    translator.targets.fit(targets)
+    x, y = translator.inputs(inputs).numpy(), translator.targets(targets).numpy()
+    translator.sign.fill_(-1 if sliced_distance(-x, y) < sliced_distance(x, y) / 2 else 1)
+
+
 def _rows_by_name(images: ImageSet, exact: bool) -> dict[str, int]:
     assert images.names is not None
     names = [str(name if exact else PurePath(name).with_suffix("").as_posix().lower()) for name in images.names]
@@ -108,9 +128,11 @@ def _split(sets: Sets, config: ImageConfig) -> Splits:
 
 
 def _digits(paired: bool) -> dict[str, ImageSet]:
-    """Chalk on a blackboard, and the same in ink on paper. Unpaired, no digit is in both."""
+    """Chalk on a blackboard, and the same in ink on paper, with a shadow. Unpaired, no digit is in both."""
     chalk = read_sets(None)[0]
-    ink = replace(chalk, store=(PAPER + (INK - PAPER) * (chalk.store / 255)).round().astype(np.uint8))
+    strokes = chalk.store / 255
+    paper = PAPER + (SHADOW - PAPER) * np.roll(strokes, 1, axis=2)
+    ink = replace(chalk, store=(paper + (INK - paper) * strokes).round().astype(np.uint8))
     if not paired:
         chalk, ink = chalk.subset(slice(0, None, 2)), ink.subset(slice(1, None, 2))
     return {"data": chalk, "targets": ink}

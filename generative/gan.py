@@ -17,15 +17,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from generative.adversarial import BETAS, discriminator_objective, generator_loss
-from generative.domains import SOURCES, Domains, read_domains
+from generative.domains import SOURCES, Domains, match_levels, read_domains
 from generative.sliced import sliced_distance, thumbnails
 from runkit.errors import UserError
 from runkit.settings import Count, NonNegative, Positive
-from supervised.nets.dcgan import PatchDiscriminator
 from supervised.nets.decoders import ConvDecoder, DenseDecoder
 from supervised.nets.encoder import EncoderPlan, ImageEncoder
 from supervised.nets.layers import Width
-from supervised.nets.translator import Translator
+from supervised.nets.translator import TINY_IMAGE, PatchDiscriminator, Translator
 from supervised.vision.command import main
 from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet, Shape
@@ -48,9 +47,9 @@ class GANConfig(ImageConfig):
     discriminator_steps: Annotated[int, Meta(ge=1, le=100)] = 1  # k, for each step of the generator.
     latent: Width = 64  # The size of the noise z.
     width: Annotated[int, Meta(ge=1, le=256)] = 32  # Channels at the finest resolution. mlp has 8 and 16 times as many.
-    gradient_penalty: NonNegative = 0.1  # The weight of R1, which steadies training; 0: none. Default: by image size.
+    gradient_penalty: NonNegative = 0.0  # The weight of R1, which steadies training. Default: by size; 0 for pairs.
     l1_weight: NonNegative = 100.0  # With --condition image: the weight of the mean error against the target.
-    batch_size: Count = 32  # Real images in a step of the discriminator. With --condition image, the default is 16.
+    batch_size: Count = 32  # Real images in a step of the discriminator. With --condition image, the default is 8.
     lr: Positive = 2e-3  # The highest learning rate, of both networks.
 
 
@@ -64,8 +63,8 @@ class GANModel(ImageModel[GANConfig]):
         self.conditional, self.translates = config.condition == "class", config.condition == "image"
         self.abilities = frozenset({"translate" if self.translates else "generate"})
         self.latent_shape, width = (config.latent,), config.width
-        self.generator: nn.Module
-        self.judge: nn.Module
+        self.generator: Any
+        self.judge: Any
         if self.translates:
             self.generator = Translator(*shape, width)
             self.judge = PatchDiscriminator(2 * shape[0], *shape[1:], width)
@@ -143,16 +142,23 @@ class GAN(ImageLearner[GANConfig, GANModel]):
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
         usual = {"gradient_penalty": PENALTY_PER_PIXEL * math.prod(self.data.train.shape[1:])}
-        usual = {"batch_size": 16} if self.config.condition == "image" else usual
+        usual = {"gradient_penalty": 0.0, "batch_size": 8} if self.config.condition == "image" else usual
         return {name: value for name, value in usual.items() if name not in given}
 
     def usual_steps(self) -> int:
-        fewest, most = (500, 3000) if self.config.condition == "image" else (1500, 4000)
-        return min(max(len(self.data.train) // 4, fewest), most)
+        epochs, fewest, most = (10, 500, 3000) if self.config.condition == "image" else (50, 1500, 6000)
+        tiny = max(self.data.train.shape[1:]) <= TINY_IMAGE
+        return fewest if tiny else min(max(epochs * self.steps_in_epoch, fewest), most)
 
     @property
     def batch_size(self) -> int:
         return self.config.discriminator_steps * super().batch_size
+
+    def initialise(self) -> None:
+        if isinstance(self.data, Domains):
+            inputs, targets = self.data.examples(self.model)
+            match_levels(self.model.generator, inputs, targets)
+            self.model.judge.levels.fit(targets, inputs)
 
     def build(self) -> None:
         self.judged_by = "error" if self.model.translates else "distance"

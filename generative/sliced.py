@@ -13,16 +13,16 @@ MOST_IMAGES, LONGEST_SIDE, DIRECTIONS, QUANTILES = 2000, 32, 128, 100
 
 
 def sliced_distance(first: np.ndarray, second: np.ndarray) -> float:
-    """The sliced Wasserstein distance between two sets of rows: along random lines, the mean gap between quantiles."""
-    directions = np.random.default_rng(0).standard_normal((first.shape[1], DIRECTIONS), np.float32)
+    """The sliced Wasserstein distance between two sets: along random lines, the mean gap between quantiles."""
+    directions = np.random.default_rng(0).standard_normal((first[0].size, DIRECTIONS), np.float32)
     directions /= np.linalg.norm(directions, axis=0)
     levels = (np.arange(QUANTILES) + 0.5) / QUANTILES
-    ours, theirs = (np.quantile(rows @ directions, levels, axis=0) for rows in (first, second))
+    ours, theirs = (np.quantile(each.reshape(len(each), -1) @ directions, levels, axis=0) for each in (first, second))
     return float(np.abs(ours - theirs).mean())
 
 
 def thumbnails(model: ImageModel, images: ImageSet, made: Callable[[Tensor], Tensor] = lambda x: x) -> np.ndarray:
-    """As rows, small copies of what is `made` from a spread of these images."""
+    """Small copies of what is `made` from a spread of these images."""
     sides = min(model.shape[1], LONGEST_SIDE), min(model.shape[2], LONGEST_SIDE)
     some = images.subset(np.linspace(0, len(images) - 1, min(len(images), MOST_IMAGES), dtype=int))
-    return model.over(lambda x: F.adaptive_avg_pool2d(made(x).cpu(), sides).flatten(1), some)
+    return model.over(lambda x: F.adaptive_avg_pool2d(made(x).cpu(), sides), some)

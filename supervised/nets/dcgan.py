@@ -1,16 +1,13 @@
-"""Discriminators: strided convolutions with leaky ReLUs, so that a generator gets a gradient through every unit."""
+"""A discriminator's strided convolutions with leaky ReLUs, so that a generator gets a gradient through every unit."""
 
 import math
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from runkit import precision
 from supervised.nets.layers import Width, check_size, he
 
 LEAK = 0.2
 LAST_MAP = 4  # the longest side of the map that DCGAN ends on
-SMALL_IMAGE = 32
 
 
 class Halvings(nn.Sequential):
@@ -37,16 +34,3 @@ class DCGAN(Halvings):
         super().__init__(channels, rows, columns, width, count)
         self.append(nn.Flatten())
         self.size = math.prod(self.shape)
-
-
-class PatchDiscriminator(nn.Module):
-    """Images in [0, 1] to a logit for each of many overlapping patches, [N, patches] (Isola et al., 2017)."""
-
-    def __init__(self, channels: int, rows: int, columns: int, width: int) -> None:
-        super().__init__()
-        self.trunk = Halvings(channels, rows, columns, width, 2 if max(rows, columns) <= SMALL_IMAGE else 3)
-        self.head = nn.Conv2d(self.trunk.shape[0], 1, 3, padding=1)
-
-    def forward(self, images: Tensor) -> Tensor:
-        with precision.reduced(images.device):
-            return self.head(self.trunk((2 * images - 1).to(memory_format=torch.channels_last))).flatten(1).float()

@@ -10,8 +10,7 @@ from torch.nn.functional import binary_cross_entropy
 
 from generative.adversarial import discriminator_loss, discriminator_objective, generator_loss, gradient_penalty
 from generative.sliced import sliced_distance
-from supervised.nets.dcgan import PatchDiscriminator
-from supervised.nets.translator import Translator
+from supervised.nets.translator import PatchDiscriminator, Translator
 
 
 def test_the_losses_are_cross_entropies():

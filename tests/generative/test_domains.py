@@ -88,5 +88,6 @@ def test_other_mistakes_are_named(tmp_path):
 
 def test_the_built_in_digits_are_in_pairs_or_disjoint():
     pairs, unpaired = read(config=ImageConfig(grey=True)), read(False)
-    assert np.corrcoef(pairs.train.images().ravel(), pairs.targets.train.images().ravel())[0, 1] < -0.999
+    assert pairs.train.shape == (1, 8, 8)
+    assert np.corrcoef(pairs.train.images().ravel(), pairs.targets.train.images().ravel())[0, 1] < -0.9
     assert unpaired.train.shape == (3, 8, 8) and not set(unpaired.train.rows) & set(unpaired.targets.train.rows)
