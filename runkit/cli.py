@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import io
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -74,7 +75,10 @@ def _parse_unchecked(cls: type[T], description: str | None) -> T:
 
     spec = sys.modules["__main__"].__spec__
     program = f"python -m {spec.name.removesuffix('.__main__')}" if spec else None
-    return tyro.cli(cls, prog=program, description=description, registry=registry)
+    try:
+        return tyro.cli(cls, prog=program, description=description, registry=registry)
+    except BrokenPipeError:  # --help | head
+        os._exit(0)
 
 
 def _whole_number(words: list[str]) -> int:

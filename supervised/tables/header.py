@@ -80,4 +80,4 @@ def _counts_up(cells: ndarray) -> bool:
 
 
 def _each(test: Callable[[str], object], cells: ndarray) -> ndarray:
-    return np.frompyfunc(test, 1, 1)(cells).astype(bool)
+    return np.asarray(np.frompyfunc(test, 1, 1)(cells), bool)
