@@ -37,7 +37,8 @@ from supervised.vision.splits import Splits
 from supervised.vision.transfer import settings_of, trained_encoder
 from supervised.vision.verdicts import captioned, commonest_mistakes
 
-FEWEST_TO_JUDGE = 50  # held-out images; the best score on fewer is mostly luck
+FEWEST_TO_JUDGE = 500  # held-out images; the best score on fewer is mostly luck
+ADAM_LR = 2e-3
 SHOWN, MEASURED = 24, 256  # images in the picture, and for the pixels' mean and spread
 Side = Annotated[int, Meta(ge=1, le=4096)]
 
@@ -155,7 +156,7 @@ class Classify(ImageLearner[ClassifyConfig, Classifier]):
         elif is_photo(*self.data.train.shape[1:]):  # the networks are then large, and Muon's products would be too
             usual |= {"optimiser": "adam", "lr": 1e-4 if start else 3e-4, "batch_size": 16}
         elif start or config.optimiser == "adam":
-            usual |= {"optimiser": "adam", "lr": 2e-3}
+            usual |= {"optimiser": "adam", "lr": ADAM_LR}
         usual = {name: value for name, value in usual.items() if name not in given}
         if start:
             usual |= settings_of(start.plan, {name: getattr(config, name) for name in given})
@@ -175,6 +176,7 @@ class Classify(ImageLearner[ClassifyConfig, Classifier]):
         encoder, train = self.model.encoder, self.data.train
         if self._start:
             encoder.load_state_dict(self._start.state_dict())
+            self.model.spread.fill_(min(self.config.lr / ADAM_LR, 1))  # so the new head learns at the usual rate
             self._start = None
         else:
             some = self.model.floats(train.images(slice(None, None, math.ceil(len(train) / MEASURED))))

@@ -79,8 +79,8 @@ def test_it_stops_when_the_held_out_score_stalls_and_keeps_the_best():
 
 
 def test_with_few_labels_no_other_label_matters():
-    images, labels = bars(600)
-    assert make((images, labels)).patience
+    images, labels = bars(5000)
+    assert make((images, labels)).patience and not make().patience
     honest, lied_to = (make((images, labels), labels=10, eval_every=1) for _ in range(2))
     lied_to.data.validation.labels[:] = 1 - lied_to.data.validation.labels
     assert np.bincount(honest.data.train.labels).tolist() == [5, 5]
@@ -140,6 +140,11 @@ def test_a_run_starts_from_an_encoder_at_its_size_and_then_needs_it_no_more(earl
     shutil.rmtree(earlier)
     assert Classify(data, resume=tmp_path / "later", steps=8).learn().steps == 8
     assert supervised.load(tmp_path / "later").predict_proba(Image.new("RGB", (30, 20))).shape == (1, 3)
+
+
+def test_a_new_head_learns_at_its_usual_rate_however_gently_the_encoder_is_tuned(earlier):
+    usual, gentle = (make(encoder=earlier, steps=1, **rate).learn().best for rate in ({}, {"lr": 1e-5}))
+    torch.testing.assert_close(gentle.head.weight / gentle.spread, usual.head.weight / usual.spread)
 
 
 def test_what_contradicts_the_encoder_is_refused(earlier):
