@@ -61,7 +61,7 @@ def on_pixels(data: Path, **shared: Any) -> float:
     probe = Classify(data, labels=LABELS, **shared)
     train, test = probe.data.train, probe.data.test
     assert test
-    regression = make_pipeline(StandardScaler(), LogisticRegression(C=1 / probe.config.penalty, max_iter=1000))
+    regression = make_pipeline(StandardScaler(), LogisticRegression(alpha=probe.config.penalty, max_iter=1000))
     regression.fit(train.images().reshape(len(train), -1), train.labels)
     return 100 * regression.score(test.images().reshape(len(test), -1), test.labels)
 
