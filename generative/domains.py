@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from generative.sliced import sliced_distance, thumbnails
+from generative.sliced import sliced_distance, some_pixels, thumbnails
 from runkit.errors import UserError
 from supervised.nets.translator import Translator
 from supervised.vision.config import ImageConfig
@@ -90,7 +90,9 @@ def match_levels(translator: Translator, inputs: Tensor, targets: Tensor) -> Non
     translator.inputs.fit(inputs)
     translator.targets.fit(targets)
     x, y = translator.inputs(inputs).numpy(), translator.targets(targets).numpy()
-    translator.sign.fill_(-1 if sliced_distance(-x, y) < sliced_distance(x, y) / 2 else 1)
+    # Whole images show where the light lies. Single pixels show how common it is, wherever it lies.
+    views = (x, y), (some_pixels(x), some_pixels(y))
+    translator.sign.fill_(-1 if any(sliced_distance(-u, v) < sliced_distance(u, v) / 2 for u, v in views) else 1)
 
 
 def _rows_by_name(images: ImageSet, exact: bool) -> dict[str, int]:

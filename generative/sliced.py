@@ -9,7 +9,8 @@ from torch.nn import functional as F
 from supervised.vision.data import ImageSet
 from supervised.vision.model import ImageModel
 
-MOST_IMAGES, LONGEST_SIDE, DIRECTIONS, QUANTILES = 2000, 32, 128, 100
+MOST_IMAGES, LONGEST_SIDE, PIXELS = 2000, 32, 10_000
+DIRECTIONS, QUANTILES = 128, 100
 
 
 def sliced_distance(first: np.ndarray, second: np.ndarray) -> float:
@@ -26,3 +27,9 @@ def thumbnails(model: ImageModel, images: ImageSet, made: Callable[[Tensor], Ten
     sides = min(model.shape[1], LONGEST_SIDE), min(model.shape[2], LONGEST_SIDE)
     some = images.subset(np.linspace(0, len(images) - 1, min(len(images), MOST_IMAGES), dtype=int))
     return model.over(lambda x: F.adaptive_avg_pool2d(made(x).cpu(), sides), some)
+
+
+def some_pixels(images: np.ndarray) -> np.ndarray:
+    """From [N, C, H, W] to [pixels, C]."""
+    pixels = np.moveaxis(images, 1, -1).reshape(-1, images.shape[1])
+    return np.random.default_rng(0).choice(pixels, PIXELS)

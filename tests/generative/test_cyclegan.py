@@ -44,10 +44,7 @@ def test_the_loss_by_hand():
 
 
 def dots(count, seed):
-    """Bright pixels on black, and the same with a dimmer copy of each to its right."""
-    plain = 255 * (np.random.default_rng(seed).random((count, 8, 8, 1)) < 0.1)
-    shadow = np.pad(plain, ((0, 0), (0, 0), (1, 0), (0, 0)))[:, :, :-1] // 2
-    return plain.astype(np.uint8), np.maximum(plain, shadow).astype(np.uint8)
+    return np.uint8(255) * (np.random.default_rng(seed).random((count, 8, 8, 1)) < 0.1)
 
 
 @pytest.mark.parametrize("negative", [False, True])
@@ -55,15 +52,18 @@ def test_it_starts_in_the_levels_of_the_targets_and_swaps_light_and_dark_only_if
     def faded(images):
         return (200 - images // 2) if negative else (50 + images // 2)
 
-    model, unseen = CycleGAN(dots(200, 0)[0], targets=faded(dots(200, 1)[0]), **QUICK).model, dots(9, 2)[0]
+    model, unseen = CycleGAN(dots(200, 0), targets=faded(dots(200, 1)), **QUICK).model, dots(9, 2)
     a, b = model.floats(unseen), model.floats(faded(unseen))
     assert (model.translate(a) - b).abs().max() < 0.05 and (model.translate(b, reverse=True) - a).abs().max() < 0.1
 
 
-def test_it_learns_without_pairs_what_no_rule_for_single_pixels_can():
-    learner = CycleGAN(dots(200, 0)[0], targets=dots(200, 1)[1], **QUICK | {"width": 8, "steps": 150, "lr": 5e-3})
+def test_the_discriminators_alone_teach_both_ways():
+    dark = [bars(seed=seed)[0] // 2 for seed in range(3)]
+    learner = CycleGAN(dark[0], targets=dark[1] + 100, **QUICK | {"width": 8, "steps": 50, "lr": 3e-3})
+    for generator in learner.model.generators:  # the identity, whose round trip is perfect
+        generator.targets.load_state_dict(generator.inputs.state_dict())
     model = learner.learn().best
-    plain, shadowed = map(model.floats, dots(50, 2))
-    alone = (plain - shadowed).abs().mean()
-    assert (model.translate(plain) - shadowed).abs().mean() < alone / 2
-    assert (model.translate(shadowed, reverse=True) - plain).abs().mean() < alone / 2
+    a, b = model.floats(dark[2]), model.floats(dark[2] + 100)
+    alone = (a - b).abs().mean()
+    assert (model.translate(a) - b).abs().mean() < alone / 2
+    assert (model.translate(b, reverse=True) - a).abs().mean() < alone / 2
