@@ -84,7 +84,7 @@ class Detour(RulesEnv):
 
         picture, unit = pygame.Surface((SIDE * FINE, SIDE * FINE)), SIDE * FINE / 2
         picture.fill(FLOOR)
-        for colour, x, y, radius in (MUTED, 0, 0, ROCK), (GREEN, 0, GOAL_Y, GOAL), (ORANGE, *self.state[:2], 0.05):
+        for colour, (x, y), radius in (MUTED, (0, 0), ROCK), (GREEN, (0, GOAL_Y), GOAL), (ORANGE, self.state[:2], 0.05):
             pygame.draw.circle(picture, colour, (unit * (1 + x), unit * (1 - y)), unit * radius)
         return shrunk(picture)
 

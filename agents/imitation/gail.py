@@ -88,7 +88,7 @@ class JudgedRollout(Rollout):
 class GAIL(Imitator, PPO):
     name, method = Imitator.name, "gail"
     config_class = GAILConfig
-    saved = (*PPO.saved, "discriminator_adam")
+    saved = (*PPO.saved, "discriminator_adam")  # type: ignore[assignment]
     config: GAILConfig
     policy: Policy
 

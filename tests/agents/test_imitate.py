@@ -50,6 +50,11 @@ def taught(out, env, observations, actions):
     return out
 
 
+@pytest.fixture(autouse=True)
+def no_curves(monkeypatch):
+    monkeypatch.setattr("runkit.loop.draw_learning_curve", lambda *_: None)
+
+
 @pytest.fixture(scope="module")
 def pendulum(tmp_path_factory):
     return aimless(tmp_path_factory.mktemp("pendulum"), "Pendulum-v1")
@@ -57,7 +62,7 @@ def pendulum(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def vae(tmp_path_factory):
-    return VAE(bars(), latent=3, **QUICK).learn().save(tmp_path_factory.mktemp("encoders") / "vae")
+    return VAE(bars(), latent=3, **QUICK).save(tmp_path_factory.mktemp("encoders") / "vae")
 
 
 @each_method
@@ -133,7 +138,6 @@ def test_rewards_change_nothing_that_is_learned_or_kept(tmp_path, method, monkey
 @pytest.mark.parametrize("frozen", [False, True], ids=["memory", "frozen encoder"])
 def test_resuming_is_exact(tmp_path, method, frozen, pendulum, vae, monkeypatch):
     monkeypatch.setattr("agents.imitation.offline.UPDATES", 2)
-    monkeypatch.setattr("runkit.loop.draw_learning_curve", lambda *_: None)
     demos, settings = pendulum, MEMORY | {"memory": "gru"}
     if frozen:
         demos = aimless(tmp_path / "demos", "Catch-v0", pixels=True)
@@ -166,7 +170,10 @@ def test_compiled_training_is_ordinary_torchs(pendulum, method):
 def test_it_learns_on_a_gpu_as_on_the_cpu(cuda, tmp_path, method, case, vae):
     env, settings = {
         "reals": ("Pendulum-v1", {}),
-        "image, dict, mask and memory": (Mixed, MEMORY | {"memory": "gru", "encoder": "mlp"}),
+        "image, dict, mask and memory": (
+            Mixed,
+            MEMORY | {"memory": "rnn", "encoder": "mlp", "encoder_kwargs": {"hidden": [8]}},
+        ),
         "frozen encoder": (Screen, {"encoder": vae, "freeze_encoder": True}),
     }[case]
     demos = aimless(tmp_path, env)
@@ -178,7 +185,6 @@ def test_it_learns_on_a_gpu_as_on_the_cpu(cuda, tmp_path, method, case, vae):
 
 
 def test_the_other_commands_take_the_runs(tmp_path, pendulum, monkeypatch):
-    monkeypatch.setattr("runkit.loop.draw_learning_curve", lambda *_: None)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     seen = np.random.default_rng(0).normal(size=(5, 3))
     for method in METHODS:
@@ -197,7 +203,6 @@ def test_the_other_commands_take_the_runs(tmp_path, pendulum, monkeypatch):
 
 
 def test_the_command_has_its_methods_flags(tmp_path, pendulum, monkeypatch, capsys):
-    monkeypatch.setattr("runkit.loop.draw_learning_curve", lambda *_: None)
     monkeypatch.setattr("gc.freeze", lambda: None)
     first = f"--demos {pendulum} --method diffusion --denoising-steps 2 --no-compile --eval-max-steps 2 --out"
     for words in f"{first} {tmp_path} --steps 2", f"--resume {tmp_path} --steps 3":
@@ -212,7 +217,7 @@ def test_the_command_has_its_methods_flags(tmp_path, pendulum, monkeypatch, caps
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"env": "CartPole-v1"}, "do not fit CartPole-v1: their observations"),
+        ({"env": Counter}, "do not fit Counter: their observations"),
         ({"env": partial(Echo, spaces.Box(-1, 1, (3,)))}, "their actions are Box"),
         ({"method": "dagger"}, "Choose from bc, gail, diffusion"),
         ({"method": "gail", "clip_reward": True}, "clip_reward"),
@@ -225,8 +230,7 @@ def test_mistakes(pendulum, settings, message):
         imitator(**{"demos": pendulum} | settings)
 
 
-def test_a_resumed_run_keeps_its_method_and_its_demonstrations(tmp_path, pendulum, monkeypatch):
-    monkeypatch.setattr("runkit.loop.draw_learning_curve", lambda *_: None)
+def test_a_resumed_run_keeps_its_method_and_its_demonstrations(tmp_path, pendulum):
     run = make(shutil.copytree(pendulum, tmp_path / "demos"), "bc").save(tmp_path / "run")
     moved = (tmp_path / "demos").rename(tmp_path / "moved")
     for settings, message in [
@@ -255,9 +259,8 @@ def test_a_recording_cannot_name_code_to_run(tmp_path, pendulum, monkeypatch, en
 
 
 @pytest.mark.parametrize(("method", "action"), [("bc", -0.08300087), ("gail", -0.02573636), ("diffusion", 0.02037553)])
-def test_format_1_opens_and_resumes(tmp_path, method, action, monkeypatch):
+def test_format_1_opens_and_resumes(tmp_path, method, action):
     """The folders in tests/stored are never remade."""
-    monkeypatch.setattr("runkit.loop.draw_learning_curve", lambda *_: None)
     folder = shutil.copytree(Path(__file__).parents[1] / "stored" / "imitate-format-1", tmp_path / "stored")
     assert agents.load(folder / method).predict([1, 0, 2], deterministic=True)[0] == pytest.approx([action], rel=1e-3)
     assert imitator(folder / "demos", resume=folder / method).learn(1).steps > SMALL[method]["steps"]

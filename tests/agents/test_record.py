@@ -3,6 +3,7 @@
 import os
 import signal
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,11 @@ from tests.agents.helpers import small
 from tests.toy_envs import Counter, Echo, OneLegal
 
 COUNTER = "tests.toy_envs:Counter"
+
+
+@pytest.fixture(autouse=True)
+def no_curves(monkeypatch):
+    monkeypatch.setattr("runkit.loop.draw_learning_curve", lambda *_: None)
 
 
 def record(out, run="random", **flags):
@@ -99,10 +105,13 @@ def test_masks_are_obeyed_and_kept(tmp_path):
     assert recording["mask"].nonzero()[1].tolist() == recording["action"].tolist() == recording["observation0"].tolist()
 
 
-@pytest.mark.parametrize(("algo", "settings"), [("q_learning", {}), ("ppo", {"memory": "gru", "frame_stack": 2})])
-def test_a_runs_actions_are_those_of_predict(tmp_path, algo, settings):
-    run = small("FrozenLake-v1", algo, steps=32, **settings).save(tmp_path / "run")
-    recording, policy = record(tmp_path / "data", run, episodes=3, max_steps=9), agents.load(run)
+@pytest.mark.parametrize("remembers", [False, True], ids=["a table", "a memory and a stack"])
+def test_a_runs_actions_are_those_of_predict(tmp_path, remembers):
+    run = Path(__file__).parents[1] / "stored" / "q_learning-format-1"
+    if remembers:
+        settings = {"memory": "rnn", "memory_size": 16, "frame_stack": 2, "hidden": (), "compile": False}
+        run = small("FrozenLake-v1", native=False, **settings).save(tmp_path / "run")
+    recording, policy = record(tmp_path / "data", run, episodes=3, max_steps=9, native=False), agents.load(run)
     task = Task("FrozenLake-v1", preprocessing=Preprocessing.stored_in(recording.header.task))
     (seen,), state = Demonstrations(recording, task).observations(np.arange(recording.steps)), None
     for step, observation in enumerate(seen):

@@ -45,7 +45,7 @@ def test_gymnasiums_checker(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     env = gym.make("Detour-v0", render_mode="rgb_array").unwrapped
     check_env(env, skip_render_check=True)
-    assert len(np.unique(env.render()[[-400, -360, -200], 200], axis=0)) == 3  # floor, goal and rock
+    assert len(np.unique(env.render()[[88, 140, 248], 216], axis=0)) == 3  # goal, floor and rock
 
 
 def test_mistakes():
