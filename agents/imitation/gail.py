@@ -48,7 +48,7 @@ class GAILConfig(ImitationConfig, PPOConfig):
     gamma: Annotated[float, Meta(ge=0, lt=1)] = 0.95  # The discount.
     discriminator_hidden: tuple[Width, ...] = (64, 64)  # Its layers, after an encoder like the policy's.
     discriminator_lr: Positive = 1e-3  # Its learning rate, which is constant.
-    discriminator_updates: Count = 8  # Its minibatches after each rollout. With continuous actions, 2.
+    discriminator_updates: Count = 8  # Its minibatches after each rollout.
     clip_reward: Annotated[bool, tyro.conf.Suppress] = False  # every reward has the same sign
 
 
@@ -147,9 +147,7 @@ class GAIL(Imitator, PPO):
     def defaults(cls, task: Task, preset: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         if given.get("clip_reward"):
             raise UserError("GAIL's rewards are all positive, so clip_reward would leave nothing to learn from.")
-        # A keen discriminator makes the policy shed its noise, and with that its search, to copy the last decimal.
-        reals = {} if task.actions.sizes else {"discriminator_updates": 2, "entropy_weight": 0.03}
-        return super().defaults(task, preset, given) | reals | {"clip_reward": False}
+        return super().defaults(task, preset, given) | {"clip_reward": False}
 
     def metrics(self) -> Row:
         return super().metrics() | {f"train/{name}": value for name, value in self.verdict.items()}
