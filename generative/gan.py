@@ -33,7 +33,7 @@ from supervised.vision.learner import SHOWN, Figures, ImageLearner
 from supervised.vision.model import ImageModel
 from supervised.vision.splits import Splits
 
-PENALTY_PER_PIXEL = 4e-5
+PENALTY_PER_PIXEL, ENOUGH_IMAGES = 4e-5, 10_000
 FIRST_SPREAD = 0.02  # of DCGAN's weights: larger ones leave a checkerboard that is slow to fade
 ROWS_SHOWN = 8
 
@@ -47,7 +47,7 @@ class GANConfig(ImageConfig):
     discriminator_steps: Annotated[int, Meta(ge=1, le=100)] = 1  # k, for each step of the generator.
     latent: Width = 64  # The size of the noise z.
     width: Annotated[int, Meta(ge=1, le=256)] = 32  # Channels at the finest resolution. mlp has 8 and 16 times as many.
-    gradient_penalty: NonNegative = 0.0  # The weight of R1, which steadies training. Default: by size; 0 for pairs.
+    gradient_penalty: NonNegative = 0.0  # The weight of R1, which steadies training. Default: by data; 0 for pairs.
     l1_weight: NonNegative = 100.0  # With --condition image: the weight of the mean error against the target.
     batch_size: Count = 32  # Real images in a step of the discriminator. With --condition image, the default is 8.
     lr: Positive = 2e-3  # The highest learning rate, of both networks.
@@ -141,7 +141,9 @@ class GAN(ImageLearner[GANConfig, GANModel]):
         return data
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
-        usual = {"gradient_penalty": PENALTY_PER_PIXEL * math.prod(self.data.train.shape[1:])}
+        """A discriminator learns a few images by heart, and then teaches nothing, unless it is held back harder."""
+        scarcity = max(math.sqrt(ENOUGH_IMAGES / len(self.data.train)), 1)
+        usual = {"gradient_penalty": PENALTY_PER_PIXEL * math.prod(self.data.train.shape[1:]) * scarcity}
         usual = {"gradient_penalty": 0.0, "batch_size": 8} if self.config.condition == "image" else usual
         return {name: value for name, value in usual.items() if name not in given}
 
