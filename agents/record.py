@@ -114,7 +114,9 @@ class Stage:
     def frames(self, obs: Obs) -> Obs:
         if self.filmed:
             return obs[-1:]
-        return obs if self.played.preprocessing.frame_stack == 1 else tuple(part[:, -1] for part in obs)
+        if self.played.preprocessing.frame_stack == 1:
+            return obs
+        return tuple(obs[i][:, -1] for i in self.played.frames.places_in(self.played.observations))
 
     def pieces(self, seed: int) -> Iterator[Piece]:
         """One episode from each environment. Taking the first to finish would favour short episodes.

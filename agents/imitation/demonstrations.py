@@ -21,6 +21,7 @@ from runkit.errors import UserError
 from runkit.hardware import Hardware
 
 CHUNK_BYTES, PERCEIVED = 2**24, 64  # of observations that are read at once; images that are encoded at once
+ROUNDING = 1e-6  # of a number's size; a smaller spread is none
 
 
 def task_settings(recording: Recording, given: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +47,8 @@ class Demonstrations:
     def __init__(self, recording: Recording, task: Task) -> None:
         _check_fits(recording, task)
         self.folder, self.size, self.stack = recording.folder, recording.steps, task.preprocessing.frame_stack or 1
-        self.parts = [np.asarray(recording[name]) for name in names("observation", task.frames)]
+        places, columns = task.observations.places_in(task.frames), names("observation", task.frames)
+        self.parts = [np.asarray(recording[columns[i]]) for i in places]
         self.masks = np.asarray(recording["mask"]) if "mask" in recording.header.columns else None
         self.starts = np.repeat(recording.starts, recording.lengths)  # of each step's episode
         self.terminated = np.zeros(self.size, bool)
@@ -55,7 +57,7 @@ class Demonstrations:
         self._features: dict[int, ndarray] = {}  # that stand for a part's images
         try:
             self.actions = as_rows(task.actions, recording["action"], self.masks)
-            for part, column in zip(task.frames.parts, self.parts, strict=True):
+            for part, column in zip((task.frames.parts[i] for i in places), self.parts, strict=True):
                 for rows in self._chunks(self._chunk) if part.dtype != np.uint8 else ():
                     checked_part(part._replace(path=()), column[rows])
         except UserError as error:
@@ -88,6 +90,8 @@ class Demonstrations:
         """Give the encoder the mean and variance of the observations."""
         for rows in self._chunks(self._chunk) if encoder.normalisers else ():
             encoder.observe(*(torch.from_numpy(x).to(device) for x in encoder.vectors_in(self.observations(rows))))
+        for normaliser in encoder.normalisers.values():  # what never moved may do so in play, and must not be magnified
+            normaliser.variance.masked_fill_(normaliser.variance <= (ROUNDING * (1 + normaliser.mean.abs())) ** 2, 1)
 
     def _chunks(self, size: int) -> Iterator[ndarray]:
         return (np.arange(start, min(start + size, self.size)) for start in range(0, self.size, size))

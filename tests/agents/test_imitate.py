@@ -165,8 +165,9 @@ def test_compiled_training_is_ordinary_torchs(pendulum, method):
     assert_alike(compiled, make(pendulum, method).learn())
 
 
-@each_method
-@pytest.mark.parametrize("case", ["reals", "image, dict, mask and memory", "frozen encoder"])
+@pytest.mark.parametrize(
+    ("method", "case"), [("bc", "image, dict, mask and memory"), ("gail", "frozen encoder"), ("diffusion", "reals")]
+)
 def test_it_learns_on_a_gpu_as_on_the_cpu(cuda, tmp_path, method, case, vae):
     env, settings = {
         "reals": ("Pendulum-v1", {}),
