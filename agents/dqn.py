@@ -19,12 +19,14 @@ from agents.core.agent import Agent
 from agents.core.collector import Collector, rows_of
 from agents.core.command import main
 from agents.core.deep import DeepConfig, has_images, has_memory, placed
+from agents.core.encoders import Encoder
 from agents.core.q_policy import QArchitecture, QPolicy
 from agents.core.replay import Replay
 from agents.core.sequence_replay import SequenceReplay
 from envs.task import Task
 from runkit.descent import Descent
 from runkit.errors import UserError
+from runkit.hardware import seeded
 from runkit.logs import Row
 from runkit.schedules import crossed, ramp, scheduled
 from runkit.settings import Count, Fraction, Natural, NonNegative
@@ -139,6 +141,9 @@ class DQN(Agent[DQNConfig]):
                 f"{task.actions.space}. Try python -m agents.ppo, or trpo, actor_critic or reinforce."
             )
         frame = sum(part.nbytes for part in task.observations.zeros(1)) // task.frame_stack
+        if has_images(task) and not has_images(task, given):  # the buffer holds a frozen encoder's features
+            with seeded(0):
+                frame = 4 * Encoder(task.observations, False, given["encoder"], given["encoder_kwargs"]).size
         chosen: dict[str, Any] = {"num_envs": 8, "rollout_steps": 4, "updates": 8}
         chosen["learning_starts"] = min(DQNConfig.learning_starts, given.get("steps", DQNConfig.steps) // 2)
         chosen["buffer_size"] = min(DQNConfig.buffer_size, USUAL_BUFFER_BYTES // frame)

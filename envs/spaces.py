@@ -44,6 +44,11 @@ class ObservationLayout:
     def zeros(self, *leading: int) -> Obs:
         return tuple(np.zeros((*leading, *part.shape), part.dtype) for part in self.parts)
 
+    def places_in(self, other: "ObservationLayout") -> list[int]:
+        """Where each part lies in a layout of the same parts. Gymnasium sorts a Dict's keys when it stacks frames."""
+        paths = [part.path for part in other.parts]
+        return [paths.index(part.path) for part in self.parts]
+
     def essence(self) -> list[Any]:
         """What a policy depends on. It never reads the bounds of an observed vector, so those may differ."""
         return [(part.path, part.shape if part.kind == "vector" else part.space) for part in self.parts]

@@ -17,6 +17,7 @@ class StackedBatch:
     def __init__(self, envs: BatchEnv, size: int) -> None:
         self.envs, self.num_envs, self.actions = envs, envs.num_envs, envs.actions
         self.observations = stacked_layout(envs.observations, size)
+        self._places = self.observations.places_in(envs.observations)
         self._obs, self._final_obs = self.observations.zeros(self.num_envs), self.observations.zeros(self.num_envs)
         self._flat = [
             (obs.reshape(self.num_envs, size, -1), final.reshape(self.num_envs, size, -1))
@@ -48,8 +49,8 @@ class StackedBatch:
 
     def _stack(self, step: Step, fresh: ndarray) -> Step:
         rows = self.num_envs
-        for (stacks, finals), frames, last in zip(self._flat, step.obs, step.final_obs, strict=True):
-            frames, last = frames.reshape(rows, -1), last.reshape(rows, -1)
+        for (stacks, finals), i in zip(self._flat, self._places, strict=True):
+            frames, last = step.obs[i].reshape(rows, -1), step.final_obs[i].reshape(rows, -1)
             _push(stacks, finals, frames, last, step.terminated, step.truncated, fresh)
         return Step(self._obs, step.reward, step.terminated, step.truncated, self._final_obs, *step[5:])
 

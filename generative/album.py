@@ -31,7 +31,11 @@ class Album:
     @cached_property
     def folder(self) -> Path:
         """Made late, so that a mistake leaves nothing behind."""
-        return self._named or runs.default_folder("sample", self._task, self._seed)
+        if self._named:
+            return self._named
+        folder = runs.default_folder("sample", self._task, self._seed)
+        (folder / runs.GENERATED).touch()
+        return folder
 
     def check_free(self, kinds: Sequence[str]) -> None:
         """Before any work."""

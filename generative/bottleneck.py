@@ -20,6 +20,7 @@ from supervised.vision.data import Shape
 from supervised.vision.learner import SHOWN, ImageLearner
 from supervised.vision.model import ImageModel
 
+LARGEST_DENSE = 64 * 64  # pixels; beyond this even a thin image gets convolutions
 TINY = 256  # numbers in an image; up to here, smaller layers will do
 SURVEYED_NUMBERS = 2**24  # of the training images, for their mean and spread
 FEW_IMAGES = 50  # the mean of so few shows ghosts of them, so it counts only as much as a plain colour
@@ -92,7 +93,8 @@ class BottleneckLearner(ImageLearner[Config, Model]):
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
         shape = self.data.train.shape
-        model = self.config.model if "model" in given else "cnn" if min(shape[1:]) >= ATARI_SMALLEST_SIDE else FLAT
+        large = min(shape[1:]) >= ATARI_SMALLEST_SIDE or math.prod(shape[1:]) > LARGEST_DENSE
+        model = self.config.model if "model" in given else "cnn" if large else FLAT
         dense = model.lower() == FLAT
         if (unused := "width" if dense else "hidden") in given and given[unused] != getattr(BottleneckConfig, unused):
             cure = "--hidden, or --model cnn" if dense else "--width, or --model mlp"

@@ -30,7 +30,7 @@ from supervised.vision.data import ImageSet, read_all
 from supervised.vision.grids import as_bytes
 from supervised.vision.learner import SHOWN, ImageLearner
 from supervised.vision.model import load_image_model
-from supervised.vision.sources import find_parts
+from supervised.vision.sources import UNSTORED, find_parts
 from supervised.vision.splits import Splits
 
 NEEDS = {  # any one of these abilities
@@ -230,7 +230,8 @@ class Sampler:
             )
             return (image for batch in batches for image in self._translated(batch, reverse))
         if isinstance(mask, str | Path):
-            mask = np.asarray(open_image(Path(mask).expanduser()).convert("L")) > 127
+            strokes = np.asarray(open_image(Path(mask).expanduser(), paper="black")).max(2)
+            mask = strokes > strokes.max() / 2
         options = {"reverse": reverse} | ({} if mask is None else {"mask": mask})
         return (self._applied(picture, options) for picture in originals)
 
@@ -245,8 +246,8 @@ class Sampler:
         if isinstance(self.run, ImageLearner):
             return read_all(self.run.inputs["data"], self.model.shape)
         named = runs.read_config(self.run)["settings"]["data"] if isinstance(self.run, Path) else None
-        if named is None:
-            _ = self.own  # which refuses, unless the run learned from the built-in digits
+        if named in (None, UNSTORED):
+            _ = self.own  # which refuses, unless the run learned from built-in images
         return read_all(named, self.model.shape)
 
     def _cannot(self, what: str, cure: str = "") -> UserError:

@@ -1,7 +1,7 @@
 """Gradient steps on a torch module, in a form that `capture` can record."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -145,6 +145,21 @@ class Average:
     def load_state_dict(self, state: State) -> None:
         self.mean.copy_(torch.from_numpy(state["mean"]))
         self.updates.copy_(torch.from_numpy(state["updates"]))
+
+
+def bytes_kept(work: Callable[[], object], module: nn.Module) -> int:
+    """What `work` keeps for its backward pass, beside the module's weights: most of a large network's memory."""
+    kept: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        work()
+    for weights in module.parameters():
+        kept.pop(weights.untyped_storage().data_ptr(), None)
+    return sum(kept.values())
 
 
 def minibatches(rows: np.ndarray, size: int, epochs: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

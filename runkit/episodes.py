@@ -2,7 +2,6 @@
 
 import math
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -15,7 +14,8 @@ from numpy import ndarray
 
 from runkit.errors import UserError
 from runkit.settings import Count
-from runkit.storage import BLOCK_BYTES, read_json, write_json
+from runkit.spill import blocks_of, stored
+from runkit.storage import read_json, write_json
 
 FORMAT_VERSION = 1
 HEADER, INDEX = "episodes.json", "episodes.bin"
@@ -165,7 +165,7 @@ def check_free(folder: Path) -> None:
 
 
 def frames(path: str | Path) -> ndarray:
-    """Bytes [steps, height, width, channels] on the disk: each step's newest frame, with its bounds as 0 and 255."""
+    """Bytes [steps, height, width, channels]: each step's newest frame, with its bounds as 0 and 255."""
     recording = Recording(path)
     if (image := recording.header.image) is None:
         raise UserError(f"The observations in {recording.folder} are not images. Record them with --pixels.")
@@ -176,13 +176,9 @@ def frames(path: str | Path) -> ndarray:
     rows = rows[..., None] if rows.ndim == 3 else rows if image.channels_last else np.moveaxis(rows, 1, -1)
     if rows.dtype == np.uint8 and (image.low, image.high) == (0, 255):
         return rows
-    with tempfile.TemporaryFile() as file:  # it lasts for as long as the map does
-        step, gain = max(BLOCK_BYTES // (4 * rows[0].size), 1), 255 / (image.high - image.low or 1)
-        for start in range(0, len(rows), step):
-            scaled = (rows[start : start + step].astype(np.float32) - image.low) * gain
-            file.write(scaled.round().clip(0, 255).astype(np.uint8).tobytes())
-        file.flush()
-        return np.memmap(file, np.uint8, "r", shape=rows.shape)
+    gain = 255 / (image.high - image.low or 1)
+    scaled = (((block.astype(np.float32) - image.low) * gain).round().clip(0, 255) for block in blocks_of(rows))
+    return stored((block.astype(np.uint8) for block in scaled), rows.shape, np.uint8, str(recording.folder))
 
 
 def _read_header(path: Path) -> Header:

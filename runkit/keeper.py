@@ -76,6 +76,8 @@ class Keeper:
         try:
             self.trainer.load_state_dict(state)
             yield
+        except UserError:
+            raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"{folder / runs.CHECKPOINT} does not fit the run's settings and task: {error!r}") from None
 

@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 DIGESTED_BYTES = 2**24  # of a checkpoint, which starts with its history and counters and may go on for gigabytes
 ROOT = Path("runs")
 CONFIG, SUMMARY, METRICS, CURVE = "config.json", "summary.json", "metrics.csv", "learning_curve.png"
+PICTURES = CURVE, "samples.png", "confusion.png"
+GENERATED = ".generated"  # marks a folder of ours that is no run, and no data either
 POLICY, MODEL, CHECKPOINT = "policy.safetensors", "model.safetensors", "checkpoint.safetensors"
 
 
@@ -51,6 +53,8 @@ def check_free(folder: Path) -> None:
     found = [name for name in (CONFIG, SUMMARY, METRICS, CURVE, POLICY, MODEL, CHECKPOINT) if (folder / name).exists()]
     if found:
         raise FolderTaken(f"{folder} already holds a run ({found[0]}). Choose another folder, or go on with --resume.")
+    if found := [name for name in PICTURES if (folder / name).exists()]:
+        raise FolderTaken(f"{folder} has a file {found[0]}, which a run may replace. Choose another folder.")
 
 
 @contextmanager

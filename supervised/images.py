@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from runkit import memory, runs
 from runkit.errors import UserError, first_few
+from runkit.spill import BLOCK_BYTES
 
 Shape = tuple[int, int, int]  # channels, height and width
 Picture = Path | Image.Image
@@ -35,36 +36,45 @@ SUFFIXES: tuple[str, ...] = (
 SUFFIXES += (".tga", ".pgm", ".ppm", ".pbm", ".pnm")
 USUAL_SIDE = 128  # `read_images` shrinks larger images to this, unless a size is asked for
 MOST_THREADS, AT_ONCE = 8, 16  # each thread holds a whole photo, and takes up to this many in a turn
-BLOCK_BYTES = 2**20
 MEASURED, NAMED = 1001, 10  # pictures that give the typical size, and unreadable ones that a message lists
-RUN_PICTURES = (runs.CURVE, "samples.png", "confusion.png")
+OVERSHOOT = 0.05  # which resampling and noise leave, and which is clipped
+DIMMEST = 32  # numbers that pass 1 but not this are on some other scale, and are not very dark bytes
 _UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError)
+if Image.MAX_IMAGE_PIXELS:  # Pillow warns from here and refuses from twice this. Its own limit is below a phone's photo
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 250_000_000)
 
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def open_image(path: Path, at_least: tuple[int, int] | None = None) -> Image.Image:
-    """Upright, in RGB, and on white where it is transparent. `at_least` lets a large JPEG be decoded small."""
+def open_image(path: Path, at_least: tuple[int, int] | None = None, paper: str = "white") -> Image.Image:
+    """Upright, in RGB, and on `paper` where it is transparent. `at_least` lets a large JPEG be decoded small."""
     try:
         with Image.open(path) as image:
             if at_least:
                 image.draft(None, (max(at_least),) * 2)
-            return upright_rgb(image)
+            return upright_rgb(image, paper)
     except _UNREADABLE as error:
         raise UserError(f"Cannot read the image {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def upright_rgb(image: Image.Image) -> Image.Image:
+def upright_rgb(image: Image.Image, paper: str = "white") -> Image.Image:
+    sixteen_bits = has_sixteen_bits(image)
     image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":  # more than 8 bits, which Pillow's own conversion would clip
         levels = np.nan_to_num(np.asarray(image, float))
-        white = 1 if image.mode == "F" and levels.max() <= 1 else 255 if image.mode == "F" else 65_535
-        image = Image.fromarray(np.rint(levels.clip(0) * 255 / max(white, levels.max())).astype(np.uint8))
+        image = Image.fromarray(np.rint((levels / _white(levels, sixteen_bits)).clip(0, 1) * 255).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = Image.alpha_composite(Image.new("RGBA", image.size, paper), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def has_sixteen_bits(picture: Picture) -> bool:
+    if isinstance(picture, Path):
+        with Image.open(picture) as image:
+            return has_sixteen_bits(image)
+    return picture.mode.startswith("I;16") or (picture.mode, picture.format) == ("I", "PPM")
 
 
 def fitted(image: Image.Image, shape: Shape) -> ndarray:
@@ -90,10 +100,10 @@ def files_in(folder: Path) -> list[Path]:
             path = parent / name
             if not is_folder:
                 yield path
-            elif (real := path.resolve()) not in above and not _is_run(path):  # a link may lead back up
+            elif (real := path.resolve()) not in above and not _is_ours(path):  # a link may lead back up
                 yield from under(path, above | {real})
 
-    ours = {folder / name for name in RUN_PICTURES} if _is_run(folder) else ()
+    ours = {folder / name for name in runs.PICTURES} if _is_run(folder) else ()
     return [path for path in under(folder, frozenset([folder.resolve()])) if path not in ours]
 
 
@@ -158,6 +168,16 @@ def read_images(paths: list[Path], side: int | None = None, grey: bool = False) 
     return images if has_colour(images) else images[..., :1]
 
 
+def _white(levels: ndarray, sixteen_bits: bool) -> int:
+    low, high = levels.min(), levels.max()
+    if sixteen_bits or (low >= 0 and 255 < high <= 65_535 and not (levels % 1).any()):
+        return 65_535
+    white = 1 if high <= 1 + OVERSHOOT else 255
+    if low < -OVERSHOOT * white or high > (1 + OVERSHOOT) * white or 1 + OVERSHOOT < high <= DIMMEST:
+        raise UserError(f"its pixels run from {low:.4g} to {high:.4g}. Save it with them in [0, 1] or [0, 255].")
+    return white
+
+
 def _upright_size(picture: Picture) -> tuple[int, int]:
     if isinstance(picture, Path):
         with Image.open(picture) as image:
@@ -165,6 +185,10 @@ def _upright_size(picture: Picture) -> tuple[int, int]:
     # A PNG's own getexif would decode it, and a TIFF's size is upright already.
     turned = picture.format != "TIFF" and Image.Image.getexif(picture).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
     return picture.size[::-1] if turned else picture.size
+
+
+def _is_ours(folder: Path) -> bool:
+    return os.path.lexists(folder / runs.GENERATED) or _is_run(folder)
 
 
 def _is_run(folder: Path) -> bool:

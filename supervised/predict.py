@@ -29,7 +29,10 @@ class Config(Reading, Files):
 
 def predict(config: Config) -> None:
     run, out = Path(config.run).expanduser(), Path(config.out).expanduser()
-    if runs.read_config(run)["command"] not in IMAGE_MODELS:
+    command = runs.read_config(run)["command"]
+    if command not in IMAGE_MODELS and (run / "samples.png").exists():
+        raise UserError(f"{run} is a run of {command}, which predicts no labels. Try python -m generative.sample.")
+    if command not in IMAGE_MODELS:
         predict_table(run, out, config)
     elif flags := [f"--{name.replace('_', '-')}" for name in config.departures()]:
         raise UserError(f"{run} reads images. Leave out what is for tables: {', '.join(flags)}.")

@@ -58,7 +58,9 @@ def _report(agent: Agent, folder: str) -> None:
         print(line)
     print(f"Run folder: {folder}\nTry next:")
     print(f"  python -m agents.watch {folder}\n  python -m agents.evaluate {folder}\n  tensorboard --logdir {folder}")
-    if task.entry and not task.kwargs and agent.name in AGENTS and getattr(agent.config, "states", "bins") == "bins":
+    settings = vars(agent.config)
+    comparable = settings.get("states", "bins") == "bins" and not settings.get("freeze_encoder")
+    if task.entry and not task.kwargs and agent.name in AGENTS and comparable:
         flags = f"--env {shlex.quote(task.entry)} --algo {agent.name}{_compared_flags(agent)}"
         print(f"  python -m agents.compare {flags} --seeds 5")
 

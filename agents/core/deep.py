@@ -38,6 +38,7 @@ class DeepConfig(AgentConfig):
     encoder: str = "auto"  # auto, mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a run: an agent, a PCA, a VAE...
     encoder_kwargs: dict[str, Any] = field(default_factory=dict)  # The named network's options: '{"pool": "mean"}'.
     encoder_run: str | None = None  # Set by --encoder RUN: where the encoder's first weights came from.
+    encoder_statistics: bool = False  # Set by --encoder RUN: an agent's run brought its features' statistics.
     freeze_encoder: bool = False  # Train only what comes after the encoder.
     memory: MemoryKind = "none"  # Between the encoder and the layers, for tasks that hide part of their state.
     memory_size: MemorySize = 64  # Its width, a multiple of 16.
@@ -119,8 +120,8 @@ def placed(
         copy_encoder(Path(config.encoder_run), policy)
     policy.row_bytes = policy.activation_bytes()
     if config.freeze_encoder:
-        # Only an agent brings statistics.
-        policy.encoder.freeze(statistics=config.encoder_run is not None and config.encoder not in (PCA, PRETRAINED))
+        brought = config.encoder not in (PCA, PRETRAINED) or config.encoder_statistics  # only an agent has any
+        policy.encoder.freeze(statistics=config.encoder_run is not None and brought)
     flags = config.device, config.threads, config.compile, config.mixed_precision
     hardware = Hardware.choose(policy, batch_size, *flags)
     if policy.encoder.perceives:  # what is left to train is small, and may be compiled

@@ -16,6 +16,7 @@ from agents.core.evaluation import Act
 from agents.core.inputs import Inputs, blank_memory, carried
 from envs.spaces import ActionLayout, ObservationLayout
 from runkit.capture import Captured
+from runkit.descent import bytes_kept
 from runkit.hardware import Hardware, seeded
 from runkit.settings import build
 from runkit.storage import State
@@ -79,18 +80,8 @@ class NeuralPolicy(BasePolicy, nn.Module):
         return steps.transpose(0, 1).flatten(0, 1), mask, (state,)
 
     def activation_bytes(self) -> int:
-        """What the encoder keeps of one row for the backward pass, which is most of a large network's memory."""
-        kept: dict[int, int] = {}
-
-        def note(tensor: Tensor) -> Tensor:
-            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-            return tensor
-
-        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            self.encoder(self.tensors(*self.observations.zeros(2)))
-        for weights in self.encoder.parameters():
-            kept.pop(weights.untyped_storage().data_ptr(), None)
-        return sum(kept.values()) // 2
+        """What the encoder keeps of one row for the backward pass."""
+        return bytes_kept(lambda: self.encoder(self.tensors(*self.observations.zeros(2))), self.encoder) // 2
 
     def in_sequences(self, inputs: Sequence[Tensor], length: int) -> list[Tensor]:
         """Complete rows, of which every `length` are consecutive steps, as inputs to learn through time from."""

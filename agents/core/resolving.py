@@ -33,7 +33,7 @@ def over_file(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings, laid over those in their `config` file. Another encoder also replaces what went with the file's."""
     filed = read_settings(settings["config"]) if settings.get("config") else {}
     if "encoder" in settings and "encoder" in filed and settings["encoder"] != filed["encoder"]:
-        filed = {name: value for name, value in filed.items() if name not in ("encoder_kwargs", "encoder_run")}
+        filed = {name: value for name, value in filed.items() if not name.startswith("encoder_")}
     return filed | settings
 
 

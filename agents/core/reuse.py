@@ -58,6 +58,7 @@ def _with_encoder_of(folder: Path, given: dict[str, Any]) -> dict[str, Any]:
         shape = _trained(folder).architecture
         name, fixed = shape.encoder, {"encoder_kwargs": shape.encoder_kwargs, "normalize_obs": shape.normalize_obs}
         seen = asdict(Preprocessing.stored_in(runs.read_config(folder)["settings"]))
+        seen |= {"hidden": HIDDEN, "encoder_statistics": True} if name == PRETRAINED else {}
     for setting, value in fixed.items():
         if given.get(setting, value) != value:
             raise UserError(f"The encoder of {folder} comes with its own {setting}, which is {value!r}.")

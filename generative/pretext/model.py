@@ -67,6 +67,8 @@ class PretextModel(ImageModel[PretextConfig]):
         if mask.shape != picture.shape[:2]:
             sizes = (" x ".join(map(str, shape[::-1])) for shape in (mask.shape, picture.shape[:2]))
             raise UserError("The mask is {} and the picture is {}. They must be the same size.".format(*sizes))
+        if not mask.any():
+            raise UserError("The mask marks nothing. Make it bright where to paint, on black or on nothing.")
         if mask.all():
             raise UserError("The mask covers the whole picture, which leaves nothing to paint from.")
         return torch.tensor(mask != 0, device=self.device).float()[None, None]

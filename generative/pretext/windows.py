@@ -14,9 +14,8 @@ from runkit.errors import UserError
 from runkit.seeds import derive_seed
 from supervised.images import Picture, files_in, in_threads, is_image, open_image, typical_size, upright_rgb
 from supervised.vision.array_files import is_array_file
-from supervised.vision.data import ImageSet
-from supervised.vision.parts import OTHER, TEST, TRAIN, VALIDATION
-from supervised.vision.sources import find_parts
+from supervised.vision.data import ImageSet, parts_to_learn_from
+from supervised.vision.parts import TEST, TRAIN, VALIDATION
 from supervised.vision.splits import HELD_OUT_SHARE, Splits
 
 USUAL_WINDOW, SMALLEST_WINDOW, SMALLEST_PHOTO = 64, 16, 160
@@ -41,7 +40,7 @@ def read(data: Any, test_data: Any, config: PretextConfig, zooms: tuple[float, f
     side = config.window or 0
     if side < SMALLEST_WINDOW:
         raise UserError(f"A window's side must be at least {SMALLEST_WINDOW}. For whole images, give --window 0.")
-    source, found = ("photos", {TRAIN: _bundled()}) if data is None else _photos(data)
+    source, found = ("photos", {TRAIN: _bundled()}) if data is None else _photos(data, test_data)
 
     def cut(split: str, photos: list[Picture], start: float = 0, end: float = 1) -> ImageSet:
         each = math.ceil((TRAINING_WINDOWS if split == TRAIN else SCORED_WINDOWS) / len(photos))
@@ -58,11 +57,9 @@ def read(data: Any, test_data: Any, config: PretextConfig, zooms: tuple[float, f
             store[i :: len(photos)] = windows
         return ImageSet(source, store, np.arange(len(store)))
 
-    photos = found.pop(next(split for split in (TRAIN, VALIDATION, TEST, OTHER) if split in found))
-    photos = photos + found.get(OTHER, [])
-    if test_data is not None:
-        given = _photos(test_data)[1]
-        found[TEST] = next(given[split] for split in (TEST, VALIDATION, TRAIN, OTHER) if split in given)
+    if data is None and test_data is not None:
+        found[TEST] = _photos(test_data, None)[1][TRAIN]
+    photos = found[TRAIN]
     test = cut(TEST, found[TEST]) if TEST in found else None
     if VALIDATION in found:
         return Splits(cut(TRAIN, photos), cut(VALIDATION, found[VALIDATION]), test)
@@ -79,12 +76,12 @@ def _bundled() -> list[Picture]:
     return [Path(spec.origin).parent / "datasets" / "images" / name for name in ("china.jpg", "flower.jpg")]
 
 
-def _photos(data: Any) -> tuple[str, dict[str, list[Picture]]]:
+def _photos(data: Any, test_data: Any) -> tuple[str, dict[str, list[Picture]]]:
     """The data's name, and its pictures by split."""
-    parts = find_parts(data)
+    parts = parts_to_learn_from(data, test_data, None)
     source = next(iter(parts.values())).source
     photos = {split: part.images for split, part in parts.items() if isinstance(part.images, list)}
-    if not photos:
+    if len(photos) < len(parts):
         raise UserError(f"Windows are cut from files of photos, and {source} has none. --window 0 takes images whole.")
     return source, photos
 

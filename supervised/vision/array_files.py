@@ -18,8 +18,7 @@ import numpy as np
 from numpy import ndarray
 
 from runkit.errors import UserError
-from supervised.images import BLOCK_BYTES
-from supervised.vision.store import stored
+from runkit.spill import BLOCK_BYTES, stored
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 GZIP = b"\x1f\x8b"

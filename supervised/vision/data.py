@@ -3,19 +3,22 @@
 import unicodedata
 from dataclasses import dataclass, replace
 from itertools import chain, compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from runkit.errors import UserError
-from supervised.images import Shape, decoded, has_colour, typical_size
+from runkit.spill import blocks_of, stored
+from supervised.images import Shape, decoded, has_colour, has_sixteen_bits, typical_size
+from supervised.vision.folders import check_hides_no_test
 from supervised.vision.parts import OTHER, TEST, TRAIN, VALIDATION, Part, Parts, listed, note
 from supervised.vision.pixels import BYTES, Scale, converted, scale_of
 from supervised.vision.sources import find_parts
-from supervised.vision.store import blocks_of, stored
 
 LARGEST_KEPT, PHOTO_SIDE, THINNEST = 96, 64, 16  # pixels; a larger image is shrunk, but not to a mere line
+COMPARED, NEARLY_BLACK = 64, 16  # images that tell two arrays apart; the byte that 12 bits of 16 reach
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def read_sets(
 
     `data` is a path, an array, a pair of images and labels, an ImageSet, or None for the built-in digits.
     """
-    parts = _to_learn_from(data, None, shape)
+    parts = parts_to_learn_from(data, None, shape)
     groups = {TRAIN: [parts[split] for split in (TRAIN, VALIDATION) if split in parts]}
     sets = _read(groups | ({TEST: [parts[TEST]]} if TEST in parts else {}), size, grey, shape, None)
     return sets[TRAIN], sets.get(TEST)
@@ -61,7 +64,7 @@ def read_splits(
     data: Any, test_data: Any, size: int | None, grey: bool, shape: Shape | None, threads: int | None
 ) -> dict[str, ImageSet]:
     """As `read_sets`, by split: the data's own validation images stay apart, and `test_data` replaces its test."""
-    parts = _to_learn_from(data, test_data, shape)
+    parts = parts_to_learn_from(data, test_data, shape)
     return _read({split: [part] for split, part in parts.items()}, size, grey, shape, threads)
 
 
@@ -86,20 +89,21 @@ def read_all(
     return images if unknown else replace(images, labels=indices, classes=classes)
 
 
-def _parts(data: Any, shape: Shape | None, classes: tuple[str, ...] = ()) -> Parts:
+def _parts(data: Any, shape: Shape | None, classes: tuple[str, ...] = (), apart: Any = None) -> Parts:
     if not isinstance(data, ImageSet):
-        return find_parts(data, shape, classes)
+        return find_parts(data, shape, classes, apart)
     labels = None if data.labels is None or not data.classes else np.array(data.classes)[data.labels]
     return {TRAIN: Part(data.source, data.store, labels, data.names, True, data.rows, data.classes)}
 
 
-def _to_learn_from(data: Any, test_data: Any, shape: Shape | None) -> Parts:
+def parts_to_learn_from(data: Any, test_data: Any, shape: Shape | None) -> Parts:
     """The training part first. Validation images are the test, where there is no other."""
-    found = _parts(data, shape)
+    found = _parts(data, shape, apart=test_data)
     if other := found.get(OTHER):
         assert other.names is not None
         note(f"Left out of {other.source}, as in none of its splits: {listed(other.names)}.")
     first, *others = (split for split in (TRAIN, VALIDATION, TEST) if split in found)
+    check_hides_no_test(found[first])
     parts = {TRAIN: (train := _without_loose(found[first]))}
     classes = () if train.labels is None else train.classes or _classes(train.labels)
     for split in others:
@@ -114,10 +118,19 @@ def _to_learn_from(data: Any, test_data: Any, shape: Shape | None) -> Parts:
         test = next(given[split] for split in (TEST, VALIDATION, TRAIN) if split in given)
         if len(given) > 1:
             note(f"{test.source} has splits of its own, so only {len(test):,} of its images are the test.")
+        if isinstance(test_data, str | Path) and _overlap(train, test):
+            raise UserError(f"The test images of {test.source} are among the training images. Give --test-data others.")
         parts[TEST] = _without_loose(test) if len(classes) > 1 else test
     if TEST not in parts and VALIDATION in parts:
         parts[TEST] = parts.pop(VALIDATION)
     return parts
+
+
+def _overlap(train: Part, test: Part) -> bool:
+    if isinstance(train.images, list) and isinstance(test.images, list):
+        files = {each.resolve() for each in test.images if isinstance(each, Path)}
+        return any(each.resolve() in files for each in train.images if isinstance(each, Path))
+    return len(train) == len(test) and np.array_equal(train.images[:COMPARED], test.images[:COMPARED])  # type: ignore[arg-type]
 
 
 def _without_loose(part: Part) -> Part:
@@ -153,6 +166,12 @@ def _read(
                 )
     scales = _scales(list(chain(*groups.values())))
     sets = {TRAIN: _image_set(groups[TRAIN], shape or _common_shape(train, size, grey), scales, threads)}
+    deep = isinstance(train.images, list) and has_sixteen_bits(train.images[0])
+    if deep and all(block.max() <= NEARLY_BLACK for block in blocks_of(sets[TRAIN].store)):
+        raise UserError(
+            f"Every image in {train.source} is nearly black, as 12-bit pictures are in 16-bit files. "
+            "Scale them so that white is 65,535."
+        )
     if not shape and isinstance(train.images, list):
         sets[TRAIN] = _grey_if_colourless(sets[TRAIN])
     for split in groups.keys() - {TRAIN}:

@@ -37,6 +37,29 @@ def folder_parts(folder: Path, paths: list[Path], classes: tuple[str, ...] = ())
     return {split: part(split, rows) for split, rows in members.items()}
 
 
+def check_hides_no_test(train: Part) -> None:
+    """Training images must not include a test that `folder_parts` could not place."""
+    if train.names is None or not isinstance(train.images, list):
+        return
+    labels = [""] * len(train.names) if train.labels is None else train.labels.tolist()
+    trails = {(tuple(name.split("/")[:-1]), label) for name, label in zip(train.names, labels, strict=True)}
+    parents = {name for trail, label in trails for name in trail[:-1] if name == label}
+    worded = {SPLITS[word]: name for name in parents for word in re.findall("[a-z]+", name.lower()) if word in SPLITS}
+    tests = {
+        name
+        for trail, label in trails
+        for name in trail
+        if (name != label and _plain_split(name) not in (None, TRAIN))
+        or (TRAIN in worded and name in worded.values() and name != worded[TRAIN])
+    }
+    hidden = [trail for trail, _ in trails if tests.intersection(trail)]
+    if 0 < len(hidden) < len(trails):
+        raise UserError(
+            f"{'/'.join(min(hidden))} in {train.source} looks like a test, but would be learned from. Lay the images "
+            "out as train/CLASS and test/CLASS, name the two parts with --data and --test-data, or rename the folder."
+        )
+
+
 def _unwrapped(trails: list[Trail]) -> list[Trail]:
     """Without the folders that only wrap the rest, as unpacking an archive leaves them. The last may be a class."""
     while len(tops := {trail[0] for trail in trails if trail}) == 1:

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from runkit import runs
-from runkit.descent import Average, Descent
+from runkit.descent import Average, Descent, bytes_kept
 from runkit.errors import UserError
 from runkit.hardware import Hardware, drawing_from, seeded
 from runkit.keeper import PLACES, Keeper, changed, places_in, stored_settings
@@ -28,6 +28,7 @@ from runkit.storage import State, restore_states, states_of, write_atomically
 from supervised.vision.data import ImageSet
 from supervised.vision.grids import as_floats, as_png
 from supervised.vision.model import Config, ImageModel
+from supervised.vision.sources import UNSTORED
 from supervised.vision.splits import Splits
 
 Model = TypeVar("Model", bound=ImageModel)
@@ -37,6 +38,7 @@ EVALUATIONS, MOST_FIGURES = 10, 15
 REMEMBERED = 0.98  # of the training figures' running means, at each update
 SHOWN = 10  # images in a row of a picture
 PICTURE = "samples.png"
+SURELY_FITS = 2**21  # numbers in a batch
 CHANGEABLE = ("epochs", "steps", "eval_every", "checkpoint_every", "device", "threads", "compile", "mixed_precision")
 
 
@@ -93,6 +95,7 @@ class ImageLearner(ABC, Generic[Config, Model]):
         self._order = -1, np.empty(0, int)
         self._names: tuple[str, ...] = ()
         self._totals = torch.zeros(1 + MOST_FIGURES, device=self.hardware.device)  # their weight, then each figure
+        self._check_fits()
         self._update = self.hardware.capture(self._tallied_update, 0.0, *self._next_batch())
         tags = f"train/{self.judged_by}", f"eval/{self.judged_by}"
         self.trainer = Trainer(self, Naming("model", runs.MODEL, self.judged_by, *tags, "training", {}))
@@ -226,15 +229,37 @@ class ImageLearner(ABC, Generic[Config, Model]):
 
     def state_dict(self) -> State:
         own = {"steps": self.steps, "model": self._latest(), "totals": self._totals.numpy(force=True).copy()}
-        return own | {"data": self.data.digest()} | states_of(self, self.saved)
+        return own | {"data": self._digest} | states_of(self, self.saved)
 
     def load_state_dict(self, state: State) -> None:
-        if state["data"] != self.data.digest():
+        if state["data"] != self._digest:
             raise UserError(f"{self.data.train.source} is not the data that this run was trained on. Give --data.")
         self.steps = state["steps"]
         self.model.restore(state["model"])
         self._totals.copy_(torch.from_numpy(state["totals"]))
         restore_states(self, self.saved, state)
+
+    @cached_property
+    def _digest(self) -> str:
+        return self.data.digest()
+
+    def _check_fits(self) -> None:
+        """Measure an update on a few images, and undo it."""
+        batch, size = self._next_batch(), self.batch_size
+        if batch[0].size <= SURELY_FITS or batch[0].ndim < 4:
+            return
+        few, device = min(2 * math.ceil(size / self.config.batch_size), size), self.hardware.device
+        inputs = [_as_input(torch.tensor(part[:few], device=device)) for part in batch]
+        model, others = self.model.snapshot(), states_of(self, self.saved)
+        with drawing_from(0, device):
+            each = bytes_kept(lambda: self.update(torch.zeros((), device=device), *inputs), self.model) / few
+        self.model.restore(model)
+        restore_states(self, self.saved, others)
+        if each * size > (free := self.hardware.free_bytes()):
+            raise UserError(
+                f"An update on {size:,} images would take {each * size / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB "
+                f"are free. Give a smaller --size, or a --batch-size of about {max(int(free / 2 / each), 1):,}."
+            )
 
     def _configured(self, given: dict[str, Any], resume: Path | None) -> Config:
         """Files are stored by their full paths. Data that is given as arrays goes to `inputs` alone."""
@@ -242,7 +267,7 @@ class ImageLearner(ABC, Generic[Config, Model]):
         paths = {
             name: Path(given[name]).expanduser() for name in self.sources if name not in arrays and given.get(name)
         }
-        own = {name: value for name, value in given.items() if name not in PLACES} | dict.fromkeys(arrays)
+        own = {name: value for name, value in given.items() if name not in PLACES} | dict.fromkeys(arrays, UNSTORED)
         own |= {name: str(path.resolve()) for name, path in paths.items() if path.exists()}
         cls = self.model_class.config_class
         if resume:

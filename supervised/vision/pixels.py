@@ -7,13 +7,11 @@ from numpy import ndarray
 from PIL import Image
 
 from runkit.errors import UserError
-from supervised.images import Shape, fitted, in_threads, upright_rgb
-from supervised.vision.store import blocks_of, rows_at_once
+from runkit.spill import blocks_of, rows_at_once
+from supervised.images import DIMMEST, OVERSHOOT, Shape, fitted, in_threads, upright_rgb
 
 Scale = tuple[int, int]  # black and white
 UNIT, SIGNED, BYTES, DEEP = (0, 1), (-1, 1), (0, 255), (0, 65_535)
-OVERSHOOT = 0.05  # which resampling and noise leave, and which is clipped
-DIMMEST = 4  # fractions that pass 1 but not this were standardised, and are not very dark bytes
 
 
 def scale_of(arrays: Sequence[ndarray], source: str) -> Scale:
@@ -34,11 +32,11 @@ def scale_of(arrays: Sequence[ndarray], source: str) -> Scale:
             raise UserError(f"The splits of {source} differ in scale: one stops at 1, and one reaches {high:.4g}.")
         if DIMMEST < high <= 255 * (1 + OVERSHOOT) and low >= -OVERSHOOT * high:
             return BYTES
-    elif low >= 0 and high <= (DEEP if arrays[0].dtype.name == "uint16" else BYTES)[1]:
+    elif low >= 0 and DIMMEST < high <= (DEEP if arrays[0].dtype.name == "uint16" else BYTES)[1]:
         return BYTES if high <= BYTES[1] else DEEP
     raise UserError(
         f"The pixels of {source} run from {low:.4g} to {high:.4g}. They must lie in [0, 1], [-1, 1] or [0, 255]: "
-        "give them as they were before any standardising."
+        "divide them by the value of white, or give them as they were before any standardising."
     )
 
 

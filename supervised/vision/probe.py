@@ -7,9 +7,9 @@ import torch
 
 from runkit.errors import UserError
 from runkit.progress import progress
+from runkit.spill import blocks_of, stored
 from supervised.vision.data import ImageSet
 from supervised.vision.model import ImageModel
-from supervised.vision.store import blocks_of, stored
 
 SMALLEST_SPREAD = 0.01  # of the features' mean spread: a feature that hardly varies is not magnified without limit
 

@@ -1,6 +1,6 @@
 """Which reader a path or a Python object goes to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,18 +18,24 @@ from supervised.vision.folders import folder_parts
 from supervised.vision.parts import TEST, TRAIN, Part, Parts, listed, note
 
 DIGITS, ARRAY = "digits", "the array"
+UNSTORED = "(given from Python)"  # what a run says of data that had no path
 FORMS = "a folder of images, an image, IDX, NPZ or NPY files, a recording, or digits"
 
 
-def find_parts(data: Any, shape: Shape | None = None, classes: tuple[str, ...] = ()) -> Parts:
-    """A trained model's `shape` and `classes` settle what the data alone leaves open."""
+def find_parts(data: Any, shape: Shape | None = None, classes: tuple[str, ...] = (), apart: Any = None) -> Parts:
+    """A trained model's `shape` and `classes` settle what the data alone leaves open.
+
+    If `apart` is a path inside a folder of data, it is passed over.
+    """
+    if isinstance(data, str) and data == UNSTORED:
+        raise UserError("The run was given images from Python, which it does not store. Give them again.")
     if data is None or (isinstance(data, str) and data.lower() == DIGITS and not Path(data).exists()):
         from sklearn.datasets import load_digits
 
         digits = load_digits()
         return {TRAIN: array_part((digits.images * 255 / 16).astype(np.uint8), digits.target, DIGITS, None)}
     if isinstance(data, str | Path):
-        return _from_path(Path(data).expanduser(), shape, classes)
+        return _from_path(Path(data).expanduser(), shape, classes, apart)
     if isinstance(data, Mapping):
         arrays = {str(key): as_array(values) for key, values in data.items()}
         entries = [Entry(None, key, array.shape, partial(np.asarray, array)) for key, array in arrays.items()]
@@ -41,16 +47,16 @@ def find_parts(data: Any, shape: Shape | None = None, classes: tuple[str, ...] =
     return {TRAIN: _from_objects(data[0], data[1], shape)}
 
 
-def _from_path(path: Path, shape: Shape | None, classes: tuple[str, ...]) -> Parts:
+def _from_path(path: Path, shape: Shape | None, classes: tuple[str, ...], apart: Any) -> Parts:
     if not path.exists():
         raise UserError(f"{path} does not exist. Images can be {FORMS}.")
     if episodes.is_recording(path):
         frames = episodes.frames(path)
         if frames.shape[3] not in (1, 3):
-            raise UserError(f"The frames of {path} have {frames.shape[3]} channels, and images have 1 or 3.")
+            raise UserError(f"The frames of {path} have {frames.shape[3]} channels, not 1 or 3. Record with --pixels.")
         return {TRAIN: Part(str(path), frames, exact=True)}
     if path.is_dir():
-        return _from_folder(path, shape, classes)
+        return _from_folder(path, shape, classes, apart)
     if is_image(path):
         return {TRAIN: Part(str(path), [path], names=np.array([path.name], object))}
     if not is_array_file(path):
@@ -61,9 +67,12 @@ def _from_path(path: Path, shape: Shape | None, classes: tuple[str, ...]) -> Par
     return array_parts(entries, str(path), shape)
 
 
-def _from_folder(folder: Path, shape: Shape | None, classes: tuple[str, ...]) -> Parts:
+def _from_folder(folder: Path, shape: Shape | None, classes: tuple[str, ...], apart: Any) -> Parts:
     """Of image files and arrays, whichever hold more images."""
     files = files_in(folder)
+    if isinstance(apart, str | Path) and folder.resolve() in (real := Path(apart).expanduser().resolve()).parents:
+        inside = folder / real.relative_to(folder.resolve())
+        files = [path for path in files if not path.is_relative_to(inside)]
     images, arrays = [path for path in files if is_image(path)], [path for path in files if is_array_file(path)]
     if not images and not arrays:
         others = f", only {listed(path.relative_to(folder) for path in files)}" if files else ""
@@ -84,6 +93,10 @@ def _from_folder(folder: Path, shape: Shape | None, classes: tuple[str, ...]) ->
 def _from_objects(images: Any, labels: Any, shape: Shape | None) -> Part:
     labels = None if labels is None else as_array(labels)
     images = [images] if isinstance(images, Image.Image) else images
+    if isinstance(images, Iterator) or (isinstance(images, np.ndarray) and images.dtype.kind in "OU"):
+        images = list(images)
+    elif hasattr(images, "__getitem__") and not hasattr(images, "__array__") and not isinstance(images, list | tuple):
+        raise UserError(f"Images cannot be read from a {type(images).__name__}. Give them and their labels as a pair.")
     if isinstance(images, list | tuple) and images:
         if all(isinstance(each, str | Path | Image.Image) for each in images):
             pictures: list[Picture] = [Path(each).expanduser() if isinstance(each, str) else each for each in images]

@@ -8,12 +8,12 @@ import numpy as np
 
 from runkit.errors import UserError
 from runkit.seeds import derive_seed
+from runkit.spill import rows_at_once
 from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet, Shape, read_splits
 from supervised.vision.parts import TEST, TRAIN, VALIDATION
 
 HELD_OUT_SHARE, MOST_HELD_OUT, FEWEST_IMAGES = 0.1, 2000, 3
-DIGESTED_IMAGES = 256
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,13 @@ class Splits:
 
     def digest(self) -> str:
         """Tells, on resuming, whether these are the same images."""
-        train = self.train
-        some = train.images(slice(None, None, max(len(train) // DIGESTED_IMAGES, 1)))
-        labels = b"" if train.labels is None else train.labels.astype(np.int64).tobytes()
-        return hashlib.sha256(repr((len(train), train.classes)).encode() + some.tobytes() + labels).hexdigest()
+        digest = hashlib.sha256(repr(self.train.classes).encode())
+        for images in self.train, self.validation:
+            digest.update(b"" if images.labels is None else images.labels.astype(np.int64).tobytes())
+            step = rows_at_once(images.store)
+            for start in range(0, len(images), step):
+                digest.update(images.images(slice(start, start + step)).data)
+        return digest.hexdigest()
 
 
 def _spare(order: np.ndarray, labels: np.ndarray | None) -> np.ndarray:

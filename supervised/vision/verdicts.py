@@ -3,9 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from matplotlib import get_data_path
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from supervised.tables.overview import brief
 from supervised.vision.grids import grid
@@ -16,7 +18,7 @@ RIGHT, WRONG = "#1b6e2d", "#b3261e"
 
 def captioned(images: np.ndarray, guesses: Sequence[str], truths: Sequence[str]) -> np.ndarray:
     """Each image above its predicted class: on green where that is right, and on red, with the true one, where not."""
-    tiles = []
+    tiles, font = [], ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), LINE - 3)
     for image, guess, truth in zip(images, guesses, truths, strict=True):
         picture = Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3)))
         sampling = Image.Resampling.NEAREST if max(picture.size) <= TILE else Image.Resampling.LANCZOS
@@ -25,7 +27,7 @@ def captioned(images: np.ndarray, guesses: Sequence[str], truths: Sequence[str])
         fitted = picture.resize((math.ceil(scale * picture.width), math.ceil(scale * picture.height)), sampling)
         tile.paste(ImageOps.pad(fitted, (TILE, TILE), sampling))
         for line, text in enumerate([guess] if guess == truth else [guess, f"true: {truth}"]):
-            ImageDraw.Draw(tile).text((3, TILE + 1 + line * LINE), brief(text, LETTERS), "white", font_size=LINE - 2)
+            ImageDraw.Draw(tile).text((3, TILE + 1 + line * LINE), brief(text, LETTERS), "white", font)
         tiles.append(np.asarray(tile))
     return grid(np.stack(tiles), ACROSS)
 

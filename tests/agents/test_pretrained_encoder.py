@@ -98,6 +98,18 @@ def test_the_run_keeps_its_own_copy(vae, frozen, tmp_path):
     assert agent_class("ppo")(Screen, resume=folder).learn(32).steps == 96
 
 
+def test_an_agent_hands_on_the_statistics_too(vae, tmp_path):
+    first = make(vae, freeze_encoder=True).learn().save(tmp_path / "first")
+    second = small(Screen, encoder=first, freeze_encoder=True, steps=32, compile=False).learn()
+    resumed = agent_class("ppo")(Screen, resume=second.save(tmp_path / "second")).learn(32)
+    assert resumed.policy.encoder.parts[0].normaliser.seen == 64 and resumed.config.hidden == (64, 64)
+
+
+def test_the_usual_replay_buffer_is_sized_by_the_features(vae, monkeypatch):
+    monkeypatch.setattr("agents.dqn.USUAL_BUFFER_BYTES", 24_000)
+    assert make(vae, "dqn", freeze_encoder=True, frame_stack=2).config.buffer_size == 24_000 // (2 * 3 * 4)
+
+
 def test_its_settings_repeat_the_run(vae, tmp_path):
     first = make(vae, env="Catch-v0", pixels=True, freeze_encoder=True).learn()
     assert first.config.pixel_size == 8

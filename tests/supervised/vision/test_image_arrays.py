@@ -13,9 +13,8 @@ from sklearn.datasets import load_digits
 
 from generative.config import UnlabelledConfig
 from generative.data import read_data
-from runkit import episodes, memory
+from runkit import episodes, memory, spill
 from runkit.errors import UserError
-from supervised.vision import store
 from supervised.vision.config import ImageConfig
 from supervised.vision.data import read_all, read_sets
 from supervised.vision.splits import Splits
@@ -221,8 +220,8 @@ def test_held_out_images_are_apart_and_leave_every_class_to_learn_from(labels, s
 def little_memory(monkeypatch, tmp_path):
     monkeypatch.setattr(memory, "SURELY_FREE", 0)
     monkeypatch.setattr(memory, "available_bytes", lambda: 0)
-    monkeypatch.setattr(store, "BLOCK_BYTES", 2**14)
-    monkeypatch.setattr(store, "_file_system", lambda folder: "tmpfs" if folder.name == "in memory" else "ext4")
+    monkeypatch.setattr(spill, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(spill, "_file_system", lambda folder: "tmpfs" if folder.name == "in memory" else "ext4")
     monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
     return tmp_path / "scratch"
 

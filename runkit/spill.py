@@ -15,8 +15,8 @@ from numpy.typing import DTypeLike
 
 from runkit import memory
 from runkit.errors import UserError
-from supervised.images import BLOCK_BYTES
 
+BLOCK_BYTES = 2**20
 MEMORY_SHARE = 0.25  # of what is free, since training needs the rest
 IN_MEMORY = ("tmpfs", "ramfs")
 ADVICE = "Give a smaller --size or --grey, or set TMPDIR to a folder on a disk with room."
