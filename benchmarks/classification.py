@@ -54,7 +54,7 @@ def original(model: str) -> Callable[[Tensor], Tensor]:
 def differences(device: str) -> Iterator[list[str]]:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     torch.backends.cudnn.allow_tf32 = False  # which keeps only three digits
-    photos = [ImageOps.fit(Image.fromarray(photo), SHAPE[1:]) for photo in load_sample_images().images]
+    photos = [np.asarray(ImageOps.fit(Image.fromarray(photo), SHAPE[1:])) for photo in load_sample_images().images]
     noise = torch.rand(2, *SHAPE, generator=torch.Generator().manual_seed(0))
     images = torch.cat([as_floats(torch.tensor(np.stack(photos))), noise])
     for model in ("resnet18", "vitb16"):
