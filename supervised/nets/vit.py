@@ -13,7 +13,6 @@ from supervised.nets.layers import Depth, Dropout, Width, check_size, he
 from supervised.nets.positions import GridPositions, LearnedPositions
 from supervised.nets.transformer import Block
 
-EPS = 1e-6
 # Patches and positions start about as large as each other, so that neither "what" nor "where" is drowned.
 PATCH_GAIN, POSITION_SPREAD = 3, 0.6
 
@@ -35,6 +34,7 @@ class ViT(nn.Module):
         positions: Literal["auto", "1d", "2d"] = "auto",
         stem: Literal["patch", "cnn"] = "patch",
         dropout: Dropout = 0,
+        eps: Annotated[float, Meta(gt=0, le=1)] = 1e-6,
     ) -> None:
         super().__init__()
         patch = patch or _fitting_patch(rows, columns)
@@ -55,8 +55,8 @@ class ViT(nn.Module):
         self.class_token = nn.Parameter(torch.zeros(1, 1, width)) if pool == "class" else None
         self.grid_positions = GridPositions(*grid, width, POSITION_SPREAD) if positions == "2d" else nn.Identity()
         self.positions = LearnedPositions(tokens, width, POSITION_SPREAD) if positions == "1d" else nn.Identity()
-        self.blocks = nn.Sequential(*(Block(width, heads, eps=EPS, dropout=dropout) for _ in range(depth)))
-        self.norm = nn.LayerNorm(width, EPS)
+        self.blocks = nn.Sequential(*(Block(width, heads, eps=eps, dropout=dropout) for _ in range(depth)))
+        self.norm = nn.LayerNorm(width, eps)
         for layer in self.blocks.modules():
             if isinstance(layer, nn.Linear):
                 he(layer, gain=1)  # torch's smaller default starts attention uniform, and it is slow to leave that

@@ -31,7 +31,6 @@ from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet, Shape
 from supervised.vision.learner import Figures, ImageLearner
 from supervised.vision.model import ImageModel
-from supervised.vision.pretrained import as_published
 from supervised.vision.probe import Features, evenly
 from supervised.vision.splits import Splits
 from supervised.vision.transfer import settings_of, trained_encoder
@@ -76,7 +75,7 @@ class Classifier(ImageModel[ClassifyConfig]):
     def __init__(self, config: ClassifyConfig, shape: Shape, classes: tuple[str, ...]) -> None:
         super().__init__(config, shape, classes)
         plan = EncoderPlan(shape, config.model.lower(), config.model_kwargs, config.latent)
-        self.encoder = as_published(ImageEncoder(plan))
+        self.encoder = ImageEncoder(plan)
         self.register_buffer("mean", torch.zeros(self.encoder.size))  # of the features, which a probe standardises
         self.register_buffer("spread", torch.ones(self.encoder.size))
         self.head = nn.Linear(self.encoder.size, len(classes))

@@ -39,7 +39,7 @@ PUBLISHED = {
         | {"conv1": "branch.0", "bn1": "branch.1", "conv2": "branch.3", "bn2": "branch.4", "downsample": "shortcut"},
     ),
     "vit": Published(
-        EncoderPlan(SHAPE, "vitb16"),
+        EncoderPlan(SHAPE, "vitb16", {"eps": VIT_EPS}),
         "google/vit-base-patch16-224",
         (0.5, 0.5, 0.5),
         (0.5, 0.5, 0.5),
@@ -72,7 +72,7 @@ def load_pretrained(model: str, weights: Path | None = None) -> tuple[ImageEncod
     except (OSError, safetensors.SafetensorError) as error:
         raise UserError(f"Cannot read {path} as a safetensors file of weights: {error}") from None
     with seeded(0):  # the weights drawn here are replaced
-        encoder = as_published(ImageEncoder(public.plan))
+        encoder = ImageEncoder(public.plan)
         try:
             return encoder.eval(), fill(encoder, theirs, public)
         except RuntimeError as error:
@@ -80,13 +80,6 @@ def load_pretrained(model: str, weights: Path | None = None) -> tuple[ImageEncod
             raise UserError(
                 f"{path} does not hold weights like those of {public.repository}. Is --model right? {problem}..."
             ) from None
-
-
-def as_published(encoder: ImageEncoder) -> ImageEncoder:
-    for layer in encoder.modules():
-        if isinstance(layer, nn.LayerNorm) and encoder.plan == PUBLISHED["vit"].plan:
-            layer.eps = VIT_EPS
-    return encoder
 
 
 def published(model: str) -> Published:

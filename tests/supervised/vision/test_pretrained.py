@@ -19,7 +19,7 @@ from tests.images import QUICK, bars
 
 PLANS = {
     "resnet": EncoderPlan((3, 192, 192), "resnet18", {"width": 2}),
-    "vit": EncoderPlan((3, 32, 32), "vitb16", {"width": 8, "depth": 2, "heads": 2, "positions": "1d"}),
+    "vit": EncoderPlan((3, 32, 32), "vitb16", {"width": 8, "depth": 2, "heads": 2, "positions": "1d", "eps": 1e-12}),
 }
 
 
