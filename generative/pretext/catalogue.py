@@ -22,7 +22,8 @@ TASKS = {
         lambda encoder, _: MapDecoder(encoder, encoder.plan.shape[0], True),
         inpaint,
         zooms=(0, 0.7),
-        photo_resnet={"width": 32},
+        photo_resnet={"width": 32, "stages": [1, 1]},
+        lr=3e-3,
     ),
     "super-resolution": Task(
         super_resolution,

@@ -17,7 +17,9 @@ class PretextConfig(ImageConfig):
         default_factory=dict
     )  # Its options. A ResNet's default: '{"pool": "flatten"}'.
     batch_size: Count = 64  # Images in an update. Default for the last three tasks: fewer, if they are large.
-    lr: Positive = 1e-2  # The highest learning rate. Default for other encoders than a ResNet: lower.
+    lr: Positive = (
+        1e-2  # The highest learning rate. Default for inpainting, and for other encoders than a ResNet: lower.
+    )
     temperature: Positive = 0.2  # simclr and clustering: cosines are divided by this.
     clusters: Annotated[int, Meta(ge=2, le=16_384)] = 32  # clustering: how many groups the images are sorted into.
     # simclr and clustering: a view's least share of the area; 1: all. The defaults of this and the next three are

@@ -39,7 +39,8 @@ class MapDecoder(nn.Module):
         self.exit = nn.Conv2d(shapes[self.tapped[0]][0], outputs * rows * columns, 3, padding=1)
         for weights in self.exit.parameters():
             nn.init.zeros_(weights)
-        self.mask_weight = nn.Parameter(torch.zeros(entry.out_channels, 1, *entry.kernel_size)) if masked else None
+        for_mask = entry.out_channels, 1, *entry.kernel_size
+        self.mask_weight = nn.Parameter(0.3 * torch.randn(for_mask)) if masked else None
 
     def forward(self, encoder: ImageEncoder, images: Tensor, mask: Tensor | None = None) -> Tensor:
         x, maps = ((images - encoder.mean) / encoder.spread).to(memory_format=torch.channels_last), []

@@ -13,8 +13,8 @@ from generative.pretext.task import Outcome, restored
 if TYPE_CHECKING:
     from generative.pretext.model import PretextModel
 
-STROKES, THICKEST_STROKE = 2, 0.2  # thickness is a share of the image's side
-CORRECTION_SPREAD = 0.3
+STROKES, THICKEST_STROKE = 5, 0.14  # thickness is a share of the image's side
+CORRECTION_SPREAD = 0.1
 
 
 def inpainting(model: "PretextModel", images: Tensor) -> Outcome:
@@ -22,6 +22,7 @@ def inpainting(model: "PretextModel", images: Tensor) -> Outcome:
     smooth = smoothly_filled(images, mask)
     guess = corrected(model, smooth, mask)
     figures = restored(guess, smooth, images, mask.mean().clamp(min=1e-6))
+    figures["loss"] = figures["squared_error"]  # under the absolute error, the network soon settles for adding nothing
     return Outcome(figures, [images * (1 - mask) + mask / 2, guess, images])
 
 

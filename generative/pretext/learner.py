@@ -71,7 +71,8 @@ class Pretext(ImageLearner[PretextConfig, PretextModel]):
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
         config, (_, height, width) = self.config, self.data.train.shape
-        task, usual = TASKS[config.task], dict[str, Any]()
+        task = TASKS[config.task]
+        usual: dict[str, Any] = {"lr": task.lr}
         if config.model == FLAT or resolve(config.model)[0] != "resnet":
             usual |= {"lr": 2e-3}  # the others have no batch norm
         elif not resolve(config.model)[1] and not is_photo(height, width):

@@ -29,6 +29,7 @@ class Task:
     restore: Callable[..., Tensor] | None = None  # applies the model to images of any size
     zooms: tuple[float, float] = (0, 1)  # a window's scale, from a photo's own pixels (0) to all its shorter side (1)
     photo_resnet: dict[str, Any] = field(default_factory=dict)  # the options that suit windows of photos
+    lr: float = PretextConfig.lr  # for a ResNet
 
 
 def dense_head(inputs: int, outputs: int) -> nn.Module:

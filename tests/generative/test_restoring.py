@@ -110,6 +110,13 @@ def test_super_resolution_learned_from_one_photo_beats_bicubic_on_another(tmp_pa
     assert ours < 0.9 * bicubic
 
 
+def test_inpainting_learns_to_carry_stripes_across_a_hole():
+    stripes = np.broadcast_to(255 * (noise(200, 8, 1, 1) > 127).astype(np.uint8), (200, 8, 8, 1))
+    settings = SMALL | {"window": None, "steps": 120, "lr": 0.02}
+    scores = Pretext(stripes, task="inpainting", **settings).learn().summary["validation"]
+    assert scores["psnr"] > scores["baseline_psnr"] + 2
+
+
 def test_colourisation_needs_no_data(tmp_path):
     learner = Pretext(task="colorization", out=tmp_path, **SMALL | {"window": None, "steps": 1}).learn()
     assert learner.data.train.shape == (3, 64, 64)
