@@ -272,4 +272,5 @@ class Trainer:
         evaluated = next((past for past in reversed(self.history) if self.naming.eval_tag in past), {})
         scores = {"train": row.get(self.naming.train_tag), "eval": evaluated.get(self.naming.eval_tag)}
         shown = [f"{name} {value:.5g}" for name, value in scores.items() if value is not None]
-        return "  ".join([*shown, plan.clock.remark() if plan.clock else f"{row['time/fps']:,.0f} {plan.unit}/s"])
+        rate = f"{row['time/fps']:,.{2 * (row['time/fps'] < 10)}f} {plan.unit}/s"
+        return "  ".join([*shown, plan.clock.remark() if plan.clock else rate])
