@@ -1,7 +1,6 @@
 """The autoencoder beside PCA with as many dimensions, and the VAE's negative ELBO, on a data set's test images."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import print_table
+from benchmarks.common import print_table, timed
 from generative.autoencoder import Autoencoder
 from generative.vae import VAE
 from runkit import cli
@@ -30,13 +29,6 @@ class Config:
     threads: int = 2
     device: str = "cpu"
     out: str | None = None  # A folder to keep the runs in.
-
-
-def timed(work: Callable[[], Any]) -> tuple[Any, str, str]:
-    """The result, and the seconds on the wall and on the processor."""
-    wall, processor = time.perf_counter(), time.process_time()
-    result = work()
-    return result, f"{time.perf_counter() - wall:.0f}", f"{time.process_time() - processor:.0f}"
 
 
 def trained(cls: Any, config: Config) -> Any:

@@ -4,7 +4,7 @@ import math
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -50,6 +50,13 @@ def processor_seconds_to_learn(agent: Any) -> float:
     agent.step = timed
     agent.learn().close()
     return spent if agent.config.stop_at is None or agent.trainer.reached(agent.config.stop_at) else math.inf
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, str, str]:
+    """The result, and the seconds on the wall and on the processor."""
+    wall, processor = time.perf_counter(), time.process_time()
+    result = work()
+    return result, f"{time.perf_counter() - wall:.0f}", f"{time.process_time() - processor:.0f}"
 
 
 def spread(values: Sequence[float], style: str) -> str:

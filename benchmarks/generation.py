@@ -1,7 +1,6 @@
 """The samples of a VAE, GANs and a diffusion model, as a separately trained classifier sees them."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from torch import Tensor
 
 import generative
 import supervised
-from benchmarks.common import print_table
+from benchmarks.common import print_table, timed
 from runkit import cli
 from runkit.errors import UserError
 from runkit.hardware import drawing_from, using_threads
@@ -61,13 +60,6 @@ def frechet_distance(a: ndarray, b: ndarray) -> float:
     r_a, r_b = (np.linalg.qr(x - x.mean(0), mode="r") / np.sqrt(len(x) - 1) for x in (a, b))
     spreads = np.square(r_a).sum() + np.square(r_b).sum() - 2 * np.linalg.norm(r_a @ r_b.T, "nuc")
     return float(np.square(a.mean(0) - b.mean(0)).sum() + spreads)
-
-
-def timed(work: Callable[[], Any]) -> tuple[Any, str, str]:
-    """The result, and the seconds on the wall and on the processor."""
-    wall, processor = time.perf_counter(), time.process_time()
-    result = work()
-    return result, f"{time.perf_counter() - wall:.0f}", f"{time.process_time() - processor:.0f}"
 
 
 def trained(name: str, config: Config) -> Any:

@@ -3,6 +3,7 @@
 Each seed records its own frames of random play and trains its own encoder. Seconds are processor time on one thread.
 """
 
+import math
 import tempfile
 import time
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ ON_ONE_THREAD: dict[str, Any] = {"threads": 1, "device": "cpu"}
 
 @dataclass(frozen=True)
 class Config:
-    seeds: Count = 3
+    seeds: Count = 5
     first_seed: Natural = 0
     frames: Count = 5000  # Of random play.
     vae_steps: Count = 1000
@@ -59,8 +60,11 @@ def main() -> None:
     for name in trials[0]:
         seconds, steps, pretraining = zip(*(each[name] for each in trials), strict=True)
         share = f"{median(seconds) / scratch:.2f}"
-        rows.append([name, spread(seconds, ".3g"), share, spread(steps, ",.0f"), f"{median(pretraining):.0f}"])
-    print_table(["encoder", f"seconds to {THRESHOLD}", "share of scratch's", "steps", "seconds to pretrain"], rows)
+        reached = f"{sum(map(math.isfinite, seconds))} of {len(seconds)}"
+        rows.append([name, reached, spread(seconds, ".3g"), share, spread(steps, ",.0f"), f"{median(pretraining):.0f}"])
+    print_table(
+        ["encoder", f"reach {THRESHOLD}", "seconds", "share of scratch's", "steps", "seconds to pretrain"], rows
+    )
 
 
 if __name__ == "__main__":

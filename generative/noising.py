@@ -36,10 +36,6 @@ class Noising(nn.Module):
         a = self.level(t, clean)
         return a.sqrt() * clean + (1 - a).sqrt() * noise
 
-    def loss(self, predict: Predictor, clean: Tensor, t: Tensor, noise: Tensor) -> Tensor:
-        """|noise - predicted noise|^2, for times drawn evenly from 0 to `times` - 1."""
-        return (predict(self.noised(clean, t, noise), t) - noise).square().mean()
-
     def sample(self, predict: Predictor, x: Tensor, steps: int, eta: float = 0) -> Tensor:
         """From the pure noise x to data, over evenly spaced times (Song et al., 2021).
 
