@@ -104,7 +104,8 @@ class SimulatedDevice(TorchDispatchMode):
             else:
                 self.recording.append((func, numbers, options, []))
             return kwargs.get("out", args[0])
-        result = func(*numbers, **options)
+        hides_writes = self.recording is not None and "batch_norm" in name  # to its running statistics
+        result = func(*(each(torch.clone, numbers) if hides_writes else numbers), **options)
         if self.recording is not None:  # nothing has run yet, so nothing may depend on these
             self.recording.append((func, numbers, options, [tensor.zero_() for tensor in tensors_in(result)]))
         if not ends_here:

@@ -8,6 +8,15 @@ from torch import Tensor, nn
 from supervised.nets.fitting import Pair, Stack, Stages, by_size, is_photo
 from supervised.nets.layers import Width, he
 
+NARROW = 8  # channels
+
+
+class NarrowShortcut(nn.Conv2d):
+    """A 1x1 layer that skips pixels itself. On AVX2, torch's own stride corrupts memory in the backward pass."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.conv2d(x[..., :: self.stride[0], :: self.stride[1]], self.weight)
+
 
 class Residual(nn.Module):
     """relu(x + two 3x3 layers). The branch starts scaled by `gain`."""
@@ -68,4 +77,5 @@ class ResNet(nn.Sequential):
 def _normalised_conv(inputs: int, outputs: int, kernel: int, stride: Pair = (1, 1), gain: float = 1) -> list[nn.Module]:
     norm = nn.BatchNorm2d(outputs)
     nn.init.constant_(norm.weight, gain)
-    return [he(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)), norm]
+    conv = NarrowShortcut if kernel == 1 and inputs < NARROW else nn.Conv2d
+    return [he(conv(inputs, outputs, kernel, stride, kernel // 2, bias=False)), norm]

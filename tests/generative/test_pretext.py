@@ -33,13 +33,7 @@ def test_it_resumes_and_opens(task, tmp_path):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_it_trains_on_a_gpu(task, cuda):
-    def made(**settings):
-        learner = make(task, steps=4, model_kwargs={"width": 8, "stages": [1]}, **settings)
-        for layer in learner.model.modules() if cuda else ():
-            layer.momentum = 0  # the simulation would move a batch norm's statistics once more, while it records
-        return learner
-
-    assert_trains_on_a_gpu(made, cuda)
+    assert_trains_on_a_gpu(partial(make, task, steps=4, model_kwargs={"width": 8, "stages": [1]}), cuda)
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -184,3 +184,11 @@ def test_receptive_fields_are_where_the_gradient_reaches(name, shape, options):
         middle = outputs[row.layer][0, 0, row.shape[1] // 2, row.shape[2] // 2]
         reached = torch.autograd.grad(middle, x, retain_graph=True)[0][0, 0].nonzero()
         assert tuple(reached.amax(0) - reached.amin(0) + 1) == row.field.size, row.name
+
+
+def test_a_narrow_resnets_shortcut_is_a_strided_convolution_that_survives_training():
+    net = make_backbone("resnet", 1, 17, 28, {"width": 4, "stages": [1, 1]})
+    shortcut, x = net[4].shortcut[0], torch.rand(8, 4, 17, 28)
+    torch.testing.assert_close(shortcut(x), torch.nn.functional.conv2d(x, shortcut.weight, stride=2))
+    net(torch.rand(64, 1, 17, 28).to(memory_format=torch.channels_last)).square().sum().backward()
+    assert shortcut.weight.grad.isfinite().all()
