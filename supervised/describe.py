@@ -17,7 +17,7 @@ MOST_LIKELY_CHANNELS = 4
 
 @dataclass(frozen=True)
 class Config:
-    model: str  # mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a published one, such as resnet18 or vgg16.
+    model: str  # mlp, cnn, dcgan, lenet, alexnet, vgg, resnet or vit; or a published one, such as resnet18 or vgg16.
     input: str  # Channels x height x width, such as 3x64x64; for mlp, the number of inputs.
     options: dict[str, Any] = field(default_factory=dict)  # The model's options, such as '{"width": 32}'.
 

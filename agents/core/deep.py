@@ -35,7 +35,7 @@ class DeepConfig(AgentConfig):
     hidden: tuple[Width, ...] = (64, 64)  # The layers of each network.
     activation: Activation = "tanh"  # Between those layers.
     norm: HiddenNorm = "none"  # Before each of those activations.
-    encoder: str = "auto"  # auto, mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a run: an agent, a PCA, a VAE...
+    encoder: str = "auto"  # auto, mlp, cnn, dcgan, lenet, alexnet, vgg, resnet or vit; or an agent's or a model's run.
     encoder_kwargs: dict[str, Any] = field(default_factory=dict)  # The named network's options: '{"pool": "mean"}'.
     encoder_run: str | None = None  # Set by --encoder RUN: where the encoder's first weights came from.
     encoder_statistics: bool = False  # Set by --encoder RUN: an agent's run brought its features' statistics.

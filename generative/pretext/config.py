@@ -12,7 +12,7 @@ from supervised.vision.config import ImageConfig
 @dataclass(frozen=True, kw_only=True)
 class PretextConfig(ImageConfig):
     task: str = "simclr"  # Or rotation, jigsaw, context, clustering, colourisation, inpainting or super-resolution.
-    model: str = "resnet"  # The encoder: mlp, cnn, lenet, alexnet, vgg, resnet or vit. The last three tasks: a ResNet.
+    model: str = "resnet"  # The encoder: mlp, or a backbone such as lenet or vit. The last three tasks: a ResNet.
     model_kwargs: dict[str, Any] = field(
         default_factory=dict
     )  # Its options. A ResNet's default: '{"pool": "flatten"}'.

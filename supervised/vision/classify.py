@@ -44,7 +44,7 @@ Side = Annotated[int, Meta(ge=1, le=4096)]
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifyConfig(ImageConfig):
-    model: str = "resnet"  # mlp, cnn, lenet, alexnet, vgg, resnet or vit; or a published one, such as resnet18.
+    model: str = "resnet"  # mlp, cnn, dcgan, lenet, alexnet, vgg, resnet or vit; or a published one, such as resnet18.
     model_kwargs: dict[str, Any] = field(default_factory=dict)  # The model's options, such as '{"width": 32}'.
     latent: Width | None = None  # End the encoder in a linear layer of this size, as an autoencoder's does.
     shape: tuple[Literal[1, 3], Side, Side] | None = None  # Channels, height and width, in place of the data's own.

@@ -29,14 +29,7 @@ def test_it_resumes_and_opens(kind, tmp_path):
 
 @every_kind
 def test_it_trains_on_a_gpu(kind, cuda):
-    def made(**settings):
-        gan = make(steps=4, **KINDS[kind], **settings)
-        for layer in gan.model.modules():
-            if cuda and isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = 0.0  # the simulation would update its statistics once more, while it records
-        return gan
-
-    assert_trains_on_a_gpu(made, cuda)
+    assert_trains_on_a_gpu(lambda **settings: make(steps=4, **KINDS[kind], **settings), cuda)
 
 
 def test_the_discriminator_takes_k_steps_on_fresh_images_for_each_of_the_generator():
