@@ -4,7 +4,7 @@ import shlex
 from contextlib import closing
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta
 from tyro.conf import arg
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from agents.study.overview import Overview
     from agents.study.results import Results
 
-T = TypeVar("T")
 Names = Annotated[str | tuple[str, ...], arg(metavar="NAME [NAME ...]")]
 Returns = Annotated[Finite | tuple[Finite, ...] | None, arg(metavar="RETURN [RETURN ...]")]
 
@@ -86,7 +85,7 @@ def compare(config: CompareConfig) -> "Results | Overview":
     return results[first] if alone else overview
 
 
-def _several(value: T | tuple[T, ...]) -> list[T]:
+def _several[T](value: T | tuple[T, ...]) -> list[T]:
     return list(value) if isinstance(value, tuple | list) else [value]
 
 

@@ -205,7 +205,7 @@ def main() -> None:
     out = shlex.quote(config.out)
     try:
         recording = record(config, verbose=True)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         with suppress(UserError):
             print(f"{len(Recording(config.out).lengths):,} whole episodes are in {out}.")
         raise

@@ -77,7 +77,7 @@ def score(estimator: Any, x: Any, y: ndarray, held_out: Any, truth: ndarray) -> 
         estimator.set_params(min_categories=int(max(x.max(), held_out.max())) + 1)
     try:
         return 100 * estimator.fit(x, y).score(held_out, truth)
-    except (ValueError, np.linalg.LinAlgError):
+    except ValueError, np.linalg.LinAlgError:
         return np.nan
 
 

@@ -125,7 +125,7 @@ class GymBatch(CheckedBatch):
                 answer = env.step(moves[row])
                 try:
                     obs, reward, terminated, truncated, info = answer
-                except (TypeError, ValueError):
+                except TypeError, ValueError:
                     raise wrong_api(answer, STEP_API) from None
                 if on_step is not None:
                     on_step(env)

@@ -223,7 +223,7 @@ def _check_seeding(task: Task, first: Trial, report: Report, seconds: float) -> 
         for _ in range(2):  # the second time, it must also forget the episodes before
             again = Trial(task, env, Report())
             again.play(min(first.steps, REPLAYED_STEPS), seconds)
-            if not all(map(_same, first.history, again.history)):
+            if not all(map(_same, first.history, again.history, strict=False)):
                 report.warnings["seeding"] = (
                     "The same seed and actions gave different results, so runs will not repeat. In reset, call "
                     "super().reset(seed=seed) and restore all state; draw random numbers only from self.np_random."

@@ -90,7 +90,7 @@ def is_json(value: Any) -> bool:
     """Whether JSON gives the value back unchanged; a tuple, say, would return as a list."""
     try:
         return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

@@ -36,7 +36,7 @@ def observation_writer(layout: ObservationLayout, target: Obs) -> Writer:
 def pick(part: Part, observation: Any) -> Any:
     try:
         return part.pick(observation)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise BadField(f"no {part.name}, which its observation space promises") from None
 
 
@@ -137,6 +137,6 @@ def _numbers(value: Any, name: str) -> np.ndarray:
         array = np.asarray(value)
         if array.dtype.kind in "biuf":
             return array
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise BadField(f"{name} = {reprlib.repr(value)}, which is not made of numbers")

@@ -80,7 +80,7 @@ def read_table(env: Any, name: str) -> TransitionTable:
             try:
                 outcomes = _entry(_entry(env.P, state), action)
                 pairs.append([_outcome(*outcome, states=states) for outcome in outcomes])
-            except (TypeError, ValueError, IndexError, OverflowError):
+            except TypeError, ValueError, IndexError, OverflowError:
                 rule = f"{FORMAT}, with next states in {spaces[0]}"
                 raise BadTable(
                     f"The transition table of {name} is malformed at P[{state}][{action}]: {rule}."

@@ -94,7 +94,7 @@ class WorkerBatch(CheckedBatch):
     def _receive(self, process: Any) -> Any:
         try:
             answer = pickle.load(process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             self.close()
             cause = how_it_ended(process.returncode)
             raise UserError(f"A worker process of {self.name} {cause}. Try --workers 0 to see why.") from None

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,9 +36,6 @@ class BottleneckConfig(ImageConfig):
     width: Width = 16  # Channels next to the image, in a cnn and in the decoder of any backbone but mlp.
 
 
-Config = TypeVar("Config", bound=BottleneckConfig)
-
-
 def cross_entropy(logits: Tensor, images: Tensor) -> Tensor:
     """-log p(x), for independent Bernoulli pixels: summed over an image and averaged over the batch.
 
@@ -47,7 +44,7 @@ def cross_entropy(logits: Tensor, images: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, images, reduction="sum") / len(images)
 
 
-class BottleneckModel(ImageModel[Config]):
+class BottleneckModel[Config: BottleneckConfig](ImageModel[Config]):
     abilities = frozenset({"encode"})
     conditional = False
 
@@ -85,10 +82,7 @@ class BottleneckModel(ImageModel[Config]):
             weights.mul_(0.1)
 
 
-Model = TypeVar("Model", bound=BottleneckModel)
-
-
-class BottleneckLearner(ImageLearner[Config, Model]):
+class BottleneckLearner[Config: BottleneckConfig, Model: BottleneckModel](ImageLearner[Config, Model]):
     package = "generative"
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:

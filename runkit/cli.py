@@ -9,15 +9,13 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, get_origin
+from typing import Any, NoReturn, get_origin
 
 from runkit.errors import UserError
 from runkit.settings import build
 
-T = TypeVar("T")
 
-
-def parse(cls: type[T], description: str | None = None) -> T:
+def parse[T](cls: type[T], description: str | None = None) -> T:
     """The dataclass `cls`, filled from the command line and checked. Its fields' comments are the help."""
     return build(cls, vars(_parse_unchecked(cls, description)))
 
@@ -59,7 +57,7 @@ def list_commands(package_folder: Path) -> str:
     return "\n".join(f"  python -m {name:<{width}}  {summary}" for name, summary in sorted(commands.items()))
 
 
-def _parse_unchecked(cls: type[T], description: str | None) -> T:
+def _parse_unchecked[T](cls: type[T], description: str | None) -> T:
     import tyro
     from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 

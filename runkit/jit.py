@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -21,15 +21,13 @@ from numba.extending import is_jitted
 
 from runkit.errors import UserError
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 _notices: dict[Any, str] = {}  # what to say if a kernel is the first that has to be compiled
 _adopted: dict[str, Any] = {}  # by fingerprint
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` on its first call, or load what an earlier process compiled. Its callees must be kernels too.
 
     As in NumPy, division by zero gives inf or NaN. Indices are not checked. A kernel may close over modules, constants
@@ -38,7 +36,7 @@ def kernel(function: F) -> F:
     return _compile(function)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A kernel for inner loops, which costs nothing to call from another. It may neither make nor return arrays.
 
     Otherwise every call would count a reference to every array that it is passed.
@@ -46,12 +44,12 @@ def inlined(function: F) -> F:
     return _compile(function, forceinline=True, _nrt=False)
 
 
-def unlocked(function: F) -> F:
+def unlocked[F: Callable[..., Any]](function: F) -> F:
     """A long kernel, during which other Python threads run. Like an inlined one, it makes and returns no arrays."""
     return _compile(function, nogil=True, _nrt=False)
 
 
-def adopted(function: F) -> F:
+def adopted[F: Callable[..., Any]](function: F) -> F:
     """A user's function as a kernel, together with all that it calls, as they are now. None needs a decorator.
 
     It may make arrays, whatever kernel calls it, and its indices are checked.
@@ -65,7 +63,7 @@ def adopted(function: F) -> F:
     return _copied(function, compile_once, [], ())
 
 
-def uncompiled(function: F) -> F:
+def uncompiled[F: Callable[..., Any]](function: F) -> F:
     """A kernel and all that it calls, as plain Python."""
     return _copied(function, lambda copy: copy, [], ())
 
@@ -102,7 +100,7 @@ def _copied(value: Any, wrap: Callable[[Any], Any], names: list[str], within: tu
     return wrap(FunctionType(code, known | {"__name__": __name__}, code.co_name, value.__defaults__, cells))
 
 
-def _compile(function: F, **options: Any) -> F:
+def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     # Numba watches only the function's own file, but names its cache files after the function.
     function.__qualname__ += "_" + _fingerprint(function, options)
     try:

@@ -5,15 +5,13 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from runkit import runs
 from runkit.errors import UserError
 from runkit.loop import Plan, Trainer
 from runkit.settings import build
 from runkit.storage import read_state
-
-Config = TypeVar("Config")
 
 PLACES = ("config", "resume", "out")  # settings that say where things are, and are no part of the run itself
 
@@ -33,7 +31,9 @@ def stored_settings(folder: Path, command: str) -> dict[str, Any]:
     return document["settings"]
 
 
-def changed(cls: type[Config], stored: dict[str, Any], given: dict[str, Any], changeable: Collection[str]) -> Config:
+def changed[Config](
+    cls: type[Config], stored: dict[str, Any], given: dict[str, Any], changeable: Collection[str]
+) -> Config:
     """A run's settings, with the changes that resuming allows."""
     before, after = build(cls, stored), build(cls, stored | given)
     for name in given:
@@ -86,7 +86,7 @@ class Keeper:
         """For a command: if it is stopped, say how to go on."""
         try:
             yield
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             if self.trainer.summary.get("status") == "interrupted":
                 print(f"Saved at {self.trainer.learner.steps:,} {unit}.")
             print(f"To go on: python -m {package}.{self.command} --resume {shlex.quote(str(folder))}{flags}")

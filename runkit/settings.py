@@ -7,14 +7,12 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 import msgspec
 import numpy as np
 
 from runkit.errors import UserError
-
-T = TypeVar("T")
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
@@ -24,7 +22,7 @@ NonNegative = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 Finite = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
 
-def build(cls: type[T], values: Mapping[str, Any]) -> T:
+def build[T](cls: type[T], values: Mapping[str, Any]) -> T:
     """An instance of the dataclass `cls`, with every name, type and range checked."""
     names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
     for name in values:

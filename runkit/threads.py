@@ -4,21 +4,17 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from runkit.jobs import cores
 from runkit.memory import keep_freed_memory
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _pools = functools.cache(ThreadpoolController)
 _keep_freed_memory = functools.cache(keep_freed_memory)  # or each block's scratch arrays would be fresh pages
 
 
-def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def side_by_side[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """A thread for each item."""
     if len(items) == 1:
         return [function(items[0])]
@@ -26,7 +22,7 @@ def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         return list(pool.map(function, items))
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def in_order[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """`map`, for long items. An error or Ctrl-C drops those that have not begun."""
     if threads == 1:
         yield from map(function, items)
@@ -47,7 +43,9 @@ def thread_count(n_jobs: int | None = None) -> int:
     return min((pool.num_threads for pool in _pools().lib_controllers), default=1)
 
 
-def shared(function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> list[Result]:
+def shared[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None
+) -> list[Result]:
     """`function` of each item, in order. Meanwhile BLAS gets no threads of its own, which would compete with ours."""
     _keep_freed_memory()
     threads = min(thread_count(n_jobs), len(items)) if len(items) > 1 else 1

@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Generic, TextIO, TypeVar, cast
+from typing import Any, TextIO, cast
 
 from runkit import runs
 from runkit.errors import UserError
 from runkit.keeper import PLACES, changed, places_in, stored_settings
 from runkit.settings import build, read_settings
-
-Config = TypeVar("Config")
 
 FILES = ("data", "test_data")
 CHANGEABLE = (*FILES, "device", "threads")  # on resuming; the files may have moved, and their contents are checked
@@ -32,7 +30,7 @@ class Run:
         print(f"Tables: {', '.join(sorted(path.name for path in self.folder.glob('*.csv'))) or 'none'}")
 
 
-class Job(Generic[Config]):
+class Job[Config]:
     def __init__(self, command: str, cls: type[Config], data: Any, settings: dict[str, Any]) -> None:
         """`data` is a path or a name, the data itself, or None where the settings name it."""
         named = isinstance(data, str | Path)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from numpy import ndarray
 from threadpoolctl import threadpool_limits
@@ -44,10 +44,7 @@ class ClassicalConfig(AgentConfig):
         return given | {"model": names[0]}
 
 
-Config = TypeVar("Config", bound=ClassicalConfig)
-
-
-class ClassicalAgent(Agent[Config]):
+class ClassicalAgent[Config: ClassicalConfig](Agent[Config]):
     saved: ClassVar[tuple[str, ...]] = ("play", "batch")
 
     def prepare(self, classify: bool, count: int, usual: dict[str, Any]) -> Models:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from runkit.storage import State
 
 if TYPE_CHECKING:
     from runkit.hardware import Hardware
-
-Array = TypeVar("Array")
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ class BasePolicy(ABC):
         actions = self.actions.to_env(rows)
         return actions if batched else actions[0], later[0] if later else state
 
-    def split(self, inputs: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array | None, tuple[Array, ...]]:
+    def split[Array](self, inputs: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array | None, tuple[Array, ...]]:
         """Inputs as the observation's parts, the mask, and the memory's two or none."""
         parts, end = len(self.observations.parts), len(inputs) - 2 * bool(self.state_size)
         return inputs[:parts], inputs[parts] if end > parts else None, inputs[end:]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,10 +27,8 @@ from runkit.storage import State, restore_states, states_of
 if TYPE_CHECKING:
     from runkit.hardware import Hardware
 
-Config = TypeVar("Config", bound=AgentConfig)
 
-
-class Agent(ABC, Generic[Config]):
+class Agent[Config: AgentConfig](ABC):
     """An algorithm fills in the abstract methods, which make it a `runkit.loop.Learner`."""
 
     name: ClassVar[str]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Meta
 from torch import nn
@@ -22,8 +22,6 @@ from runkit.seeds import derive_seed
 from runkit.settings import NonNegative, Positive
 from supervised.nets.layers import Activation, Width
 from supervised.nets.memory import MemoryKind
-
-Network = TypeVar("Network", bound=NeuralPolicy)
 
 SHORTEST_ROLLOUT = 32  # steps, to which more environments may shorten it
 ATARI = {"steps": 10_000_000, "hidden": (), "clip_reward": True}  # the usual budget, network and rewards
@@ -110,7 +108,7 @@ def make_policy(
     return placed(make, config, batch_size, in_chunks)
 
 
-def placed(
+def placed[Network: NeuralPolicy](
     make: Callable[[], Network], config: DeepConfig, batch_size: int, in_chunks: bool = False
 ) -> tuple[Network, Hardware]:
     """A new network, seeded, on the hardware that suits batches of this size, which must fit unless `in_chunks`."""

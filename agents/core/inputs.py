@@ -68,7 +68,7 @@ def checked_part(part: Part, observation: Any) -> np.ndarray:
     try:
         raw = np.asarray(part.pick(observation))
         finite = np.isfinite(raw).all()
-    except (KeyError, IndexError, TypeError, ValueError):
+    except KeyError, IndexError, TypeError, ValueError:
         raise UserError(
             f"Expected {part.name} to lie in {part.space}. (reset() returns it together with an info.)"
         ) from None

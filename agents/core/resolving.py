@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from agents.core.config import AgentConfig
 from agents.core.loading import load_task
 from envs.preprocessing import Preprocessing
 from envs.task import Task
@@ -13,7 +14,7 @@ from runkit.keeper import changed, stored_settings
 from runkit.settings import build, read_settings
 
 if TYPE_CHECKING:
-    from agents.core.agent import Agent, Config
+    from agents.core.agent import Agent
 
 PRESETS = Path(__file__).parents[1] / "presets"  # a file for each agent, with a table for each task
 
@@ -37,7 +38,9 @@ def over_file(settings: dict[str, Any]) -> dict[str, Any]:
     return filed | settings
 
 
-def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -> "tuple[Task, Config]":
+def for_new_run[Config: AgentConfig](
+    agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]
+) -> "tuple[Task, Config]":
     """Later wins: the agent's defaults, the task's preset, what was given."""
     given = agent.config_class.resolve(given)
     asked = build(agent.config_class, given)
@@ -53,7 +56,7 @@ def for_new_run(agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]) -
     return task, build(agent.config_class, defaults | given | facts)
 
 
-def for_resumed_run(
+def for_resumed_run[Config: AgentConfig](
     agent: "type[Agent[Config]]", folder: Path, env: Any, given: dict[str, Any]
 ) -> "tuple[Task, Config]":
     """The run's own settings, with the changes that resuming allows."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from msgspec import Meta
@@ -60,10 +60,7 @@ class GameConfig(RunConfig):
     )
 
 
-Config = TypeVar("Config", bound=GameConfig)
-
-
-class GameLearner(ABC, Generic[Config]):
+class GameLearner[Config: GameConfig](ABC):
     """An algorithm fills in the abstract methods, which make it a `runkit.loop.Learner`."""
 
     name: ClassVar[str]

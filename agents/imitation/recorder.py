@@ -52,7 +52,7 @@ def as_rows(layout: ActionLayout, actions: Any, masks: ndarray | None = None) ->
     """Members of the action space, checked, as the rows that `ActionLayout` describes. Reals are clipped to it."""
     try:
         values = np.array(actions, np.float64).reshape(len(actions), layout.width)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(f"The actions are not members of {layout.space}.") from None
     if not np.isfinite(values).all():
         raise UserError("An action holds a NaN or an infinity.")

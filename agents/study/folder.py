@@ -65,7 +65,7 @@ def read_terms(place: Path) -> Matchup:
             terms |= {"zoo_steps": zoo_steps, "optimum": None, "asked": []}
         if version <= FORMAT_VERSION and terms["algo"] in AGENTS:
             return build(Matchup, terms)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise UserError(f"{place / TERMS} is damaged.") from None
     raise UserError(f"{place} was written by a newer Palaestra. Upgrade it.")
 
@@ -109,7 +109,7 @@ def load(place: Path, side: Side, seed: int) -> Trial:
     path = trial_folder(place, side, seed) / TRIAL
     try:  # in format 1, every trial had the versions in the terms
         return build(Trial, {"versions": read_json(place / TERMS)["versions"], **read_json(path)})
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(f"{path} is damaged. Delete it, and that trial will run again.") from None
 
 

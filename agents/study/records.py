@@ -8,15 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from agents.core.catalogue import AGENTS, refuse_model_of_data, title_of
 from agents.study import folder as stored
 from runkit import runs
 from runkit.errors import UserError
 from runkit.logs import Row
-
-T = TypeVar("T")
 
 # Settings that leave what is learned as it is.
 INCIDENTAL = (
@@ -58,7 +56,7 @@ def find(paths: Iterable[str]) -> list[Record]:
     return [_read(folder) for folder in found.values()]
 
 
-def split(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
+def split[T](items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Any, list[T]]:
     parts = defaultdict(list)
     for item in items:
         parts[key(item)].append(item)

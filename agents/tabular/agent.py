@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -56,16 +56,12 @@ class LearnerConfig(AgentConfig):
         return {"states": "kmeans"} | given if given.keys() & {"clusters", "refits"} else given
 
 
-AnyConfig = TypeVar("AnyConfig", bound=AgentConfig)
-Config = TypeVar("Config", bound=LearnerConfig)
-
-
 def gamma_for(task: Task) -> dict[str, float]:
     """On a long task, a reward thousands of steps away would be discounted to less than a rounding error."""
     return {"gamma": max(AgentConfig.gamma, 1 - 10 / (task.max_episode_steps or 1))}
 
 
-class TabularAgent(Agent[AnyConfig]):
+class TabularAgent[Config: AgentConfig](Agent[Config]):
     policy: TablePolicy
     cheap_to_evaluate = True
 
@@ -87,7 +83,7 @@ class TabularAgent(Agent[AnyConfig]):
         return replace(self.sample(snapshot, seed, final), exact=exact.mean) if final else exact
 
 
-class TabularLearner(TabularAgent[Config]):
+class TabularLearner[Config: LearnerConfig](TabularAgent[Config]):
     """A subclass names its `update`, a kernel that learns from one transition."""
 
     update: ClassVar[Update]

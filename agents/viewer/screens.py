@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -29,9 +29,6 @@ class Timed(Protocol):
     def seconds(self) -> float: ...
 
 
-Moment = TypeVar("Moment", bound=Timed)  # of an episode, or of a board game
-
-
 class Composer(Protocol):
     title: str
 
@@ -44,7 +41,9 @@ class Recording:
     def __init__(self, composer: Composer, clip: Clip, speed: float = 1) -> None:
         self.composer, self.clip, self.speed = composer, clip, speed
 
-    def play(self, moments: Iterable[Moment], caption: str, should_stop: Callable[[], bool] = lambda: False) -> Moment:
+    def play[Moment: Timed](
+        self, moments: Iterable[Moment], caption: str, should_stop: Callable[[], bool] = lambda: False
+    ) -> Moment:
         """Returns the last moment shown, which is an ending unless the episode was left early."""
         for moment in moments:
             self.clip.add(partial(self._draw, moment, caption), moment.seconds / self.speed)
@@ -64,7 +63,7 @@ class Still:
     def __init__(self, composer: Composer, path: Path) -> None:
         self.composer, self.path = composer, path
 
-    def play(self, moments: Iterable[Moment], caption: str) -> Moment:
+    def play[Moment: Timed](self, moments: Iterable[Moment], caption: str) -> Moment:
         last, file = deque(moments, maxlen=1)[0], io.BytesIO()
         self.composer.compose(last, caption).save(file, "PNG", optimize=True)
         write_atomically(self.path, file.getvalue())
@@ -82,7 +81,9 @@ class Window:
         self._pygame: Any = pygame
         self._drawn_at = self._due = 0.0
 
-    def play(self, moments: Iterable[Moment], caption: str, should_stop: Callable[[], bool] = lambda: False) -> Moment:
+    def play[Moment: Timed](
+        self, moments: Iterable[Moment], caption: str, should_stop: Callable[[], bool] = lambda: False
+    ) -> Moment:
         """Returns the last moment shown, which is an ending unless the episode was left early."""
         self._due = time.monotonic()
         for moment in moments:

@@ -126,7 +126,7 @@ def _as_utf8(data: bytes) -> bytes:
     named = _CHARSET.search(data)
     try:
         return data.decode(named[1].decode(), "replace").encode() if named else data
-    except (LookupError, ValueError):  # only names and comments depend on it
+    except LookupError, ValueError:  # only names and comments depend on it
         return data
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from runkit.storage import State
 from supervised.nets.layers import ACTIVATIONS
 from supervised.nets.mlp import MLP
 
-Rows: TypeAlias = np.ndarray | sparse.csr_array
+type Rows = np.ndarray | sparse.csr_array
 
 NONLINEARITIES = ACTIVATIONS | {"logistic": nn.Sigmoid, "identity": nn.Identity}
 OPTIMISERS = RULES | {"adam": partial(adam, eps=1e-8)}  # the agents' 1e-5 would drown the gradient of a rare word

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import Meta
 from torch import nn
 
 from supervised.nets.layers import Depth, check_size, he
 
-T = TypeVar("T")
 Pair = tuple[int, int]
 Stages = Annotated[tuple[Depth, ...], Meta(min_length=1, max_length=8)]
 
@@ -24,7 +23,7 @@ def is_photo(rows: int, columns: int) -> bool:
     return min(rows, columns) >= SMALLEST_PHOTO
 
 
-def by_size(rows: int, columns: int, *, board: T, screen: T, photo: T) -> T:
+def by_size[T](rows: int, columns: int, *, board: T, screen: T, photo: T) -> T:
     if is_photo(rows, columns):
         return photo
     return board if max(rows, columns) <= LARGEST_BOARD else screen

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from torch import nn
@@ -16,25 +16,24 @@ Width = Annotated[int, Meta(ge=1, le=16_384)]
 Widths = Annotated[tuple[Width, ...], Meta(min_length=1, max_length=64)]
 Depth = Annotated[int, Meta(ge=1, le=64)]
 Dropout = Annotated[float, Meta(ge=0, lt=1)]
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
 MOST_NUMBERS = 250_000_000  # a gigabyte of floats; VGG-16 has 134 million weights
 
 
-def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
+def orthogonal[Layer: (nn.Linear, nn.Conv2d)](layer: Layer, gain: float = math.sqrt(2)) -> Layer:
     """Start a layer as a rotation times `gain`, so that signals neither grow nor fade with depth."""
     nn.init.orthogonal_(layer.weight, gain)
     return _without_offset(layer)
 
 
-def he(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
+def he[Layer: (nn.Linear, nn.Conv2d)](layer: Layer, gain: float = math.sqrt(2)) -> Layer:
     """Start with variance gain^2 / inputs. A gain of sqrt(2) makes up for the half that a ReLU drops (He, 2015)."""
     bound = gain * math.sqrt(3 / math.prod(layer.weight.shape[1:]))
     nn.init.uniform_(layer.weight, -bound, bound)
     return _without_offset(layer)
 
 
-def _without_offset(layer: Layer) -> Layer:
+def _without_offset[Layer: (nn.Linear, nn.Conv2d)](layer: Layer) -> Layer:
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
     return layer

@@ -115,7 +115,7 @@ def _from_arrow(table: pa.Table, source: str, reading: Reading) -> Table:
 def _as_arrow(data: Any) -> pa.Table:
     try:
         return pa.table(data)
-    except (pa.ArrowException, TypeError):  # a column that mixes numbers and words
+    except pa.ArrowException, TypeError:  # a column that mixes numbers and words
         return pa.table({str(name): [str(cell) if cell is not None else "" for cell in data[name]] for name in data})
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -25,13 +25,13 @@ from runkit.schedules import ramp, scheduled
 from runkit.seeds import derive_seed
 from runkit.settings import build, read_settings
 from runkit.storage import State, restore_states, states_of, write_atomically
+from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet
 from supervised.vision.grids import as_floats, as_png
-from supervised.vision.model import Config, ImageModel
+from supervised.vision.model import ImageModel
 from supervised.vision.sources import UNSTORED
 from supervised.vision.splits import Splits
 
-Model = TypeVar("Model", bound=ImageModel)
 Figures = dict[str, Tensor]  # each a mean over the batch
 
 EVALUATIONS, MOST_FIGURES = 10, 15
@@ -56,7 +56,7 @@ class Scores:
         return {self.split: self.figures}
 
 
-class ImageLearner(ABC, Generic[Config, Model]):
+class ImageLearner[Config: ImageConfig, Model: ImageModel](ABC):
     """A `runkit.loop.Learner` whose step is one update. Most models need give only a `loss` and a `picture`.
 
     Torch's random numbers follow from the seed and the step, so a loss may simply draw them.

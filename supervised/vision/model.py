@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -20,13 +20,11 @@ from supervised.vision.config import ImageConfig
 from supervised.vision.data import ImageSet, Shape, read_all
 from supervised.vision.grids import as_floats
 
-Config = TypeVar("Config", bound=ImageConfig)
-
 PIXELS_AT_ONCE = 2**18  # without gradients: enough to be efficient, and few enough to stay in a processor's cache
 WHEREABOUTS = (*PLACES, "data", "test_data")
 
 
-class ImageModel(nn.Module, Generic[Config]):
+class ImageModel[Config: ImageConfig](nn.Module):
     """Its tensors are images [N, C, H, W] in [0, 1]. An `ImageEncoder` named `encoder` is what other runs can reuse.
 
     A subclass's constructor takes these arguments and reads no file, since opening a run calls it too.

@@ -136,7 +136,7 @@ class Case:
             step = r.choice(STEPS), r.random(), r.randrange(-min(4, len(values)), 0), r.randrange(len(values))
             try:
                 value = self.take(step, values)
-            except (RuntimeError, TypeError, IndexError, ValueError, ZeroDivisionError, AttributeError):
+            except RuntimeError, TypeError, IndexError, ValueError, ZeroDivisionError, AttributeError:
                 continue  # torch itself refuses it
             if torch.is_tensor(value) and 0 < value.numel() < 30_000 and value.double().abs().max() < 1e4:
                 self.steps.append(step)

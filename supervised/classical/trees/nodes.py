@@ -78,7 +78,7 @@ def checked(stored: dict[str, np.ndarray], n_columns: int, n_outputs: int) -> No
         nodes = Nodes(*(_as(stored[name], "f8" if name in FLOATS else "i4") for name in Nodes._fields))
         if all(part.ndim == 1 for part in nodes) and _is_sound(nodes, n_columns, n_outputs):
             return nodes
-    except (KeyError, IndexError, TypeError, ValueError):
+    except KeyError, IndexError, TypeError, ValueError:
         pass
     raise UserError("This model's nodes are damaged: they do not form trees over its columns.")
 

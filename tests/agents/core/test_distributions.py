@@ -27,7 +27,7 @@ def test_choices_match_torchs(sizes, seed):
     action = p.sample(torch.from_numpy(head.noise(np.random.default_rng(seed), 6)))
     torch.testing.assert_close(p.log_prob(action), sum(one.log_prob(action[:, i]) for i, one in enumerate(ps)))
     torch.testing.assert_close(p.entropy(), sum(one.entropy() for one in ps))
-    torch.testing.assert_close(p.kl(q), sum(map(oracle.kl_divergence, ps, qs)))
+    torch.testing.assert_close(p.kl(q), sum(map(oracle.kl_divergence, ps, qs, strict=True)))
 
 
 @given(st.floats(-2, 1), st.floats(-2, 1))
