@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from agents.core.acting import BasePolicy
 
 
-def load(run: str | Path, encoder: "Module | None" = None) -> "BasePolicy | Any":
+def load(run: str | Path, encoder: Module | None = None) -> BasePolicy | Any:
     """The policy of a run folder, on the CPU. Nothing that the run names is imported or executed.
 
     If it was trained with an `encoder` of your own, pass a new one of the same build. A copy of it gets the weights.

@@ -53,7 +53,7 @@ class CompareConfig:
     out: str | None = None  # The folder; name it again to run only what is missing. Default: under runs/compare.
 
 
-def compare(config: CompareConfig) -> "Results | Overview":
+def compare(config: CompareConfig) -> Results | Overview:
     """Run the trials that the folder lacks, and write the report. One algorithm on one task gives its `Results`."""
     folder = Path(config.out).expanduser() if config.out else None
     if folder:

@@ -94,7 +94,7 @@ def export_onnx(
     source: str | Path | BasePolicy | Agent,
     file: str | Path,
     *,
-    encoder: "Module | None" = None,
+    encoder: Module | None = None,
     action_mask: bool | None = None,
     overwrite: bool = False,
 ) -> Exported:
@@ -141,7 +141,7 @@ def _check_free(file: Path, overwrite: bool) -> None:
         raise UserError(f"{file} already exists. Choose another name, or add --overwrite (in Python, overwrite=True).")
 
 
-def _open(source: Any, encoder: "Module | None") -> tuple[BasePolicy, str]:
+def _open(source: Any, encoder: Module | None) -> tuple[BasePolicy, str]:
     """The policy, and what was done to its observations before it saw them."""
     if isinstance(source, Path) and plays_board_game(source):
         raise UserError(
@@ -158,7 +158,7 @@ def _open(source: Any, encoder: "Module | None") -> tuple[BasePolicy, str]:
     raise UserError(f"Export a run folder, an agent or a policy from agents.load, not a {type(source).__name__}.")
 
 
-def _network_of(policy: BasePolicy) -> "NeuralPolicy":
+def _network_of(policy: BasePolicy) -> NeuralPolicy:
     """A copy on the CPU."""
     from agents.core.neural import NeuralPolicy
 
@@ -175,7 +175,7 @@ def _network_of(policy: BasePolicy) -> "NeuralPolicy":
     return copy.deepcopy(policy).cpu().eval().requires_grad_(False)
 
 
-def _trained_with_masks(policy: "NeuralPolicy", folder: Path | None) -> bool:
+def _trained_with_masks(policy: NeuralPolicy, folder: Path | None) -> bool:
     """Where the policy does not say, its environment does."""
     if policy.masked is not None or not policy.actions.sizes:
         return bool(policy.masked)

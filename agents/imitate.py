@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 METHODS = {"bc": "cloning:Cloning", "gail": "gail:GAIL", "diffusion": "diffusion:Diffusion"}
 
 
-def imitator(demos: Any = None, **settings: Any) -> "Imitator":
+def imitator(demos: Any = None, **settings: Any) -> Imitator:
     """An agent of the `method` that the settings name. They are the command's flags, and `env` is as for any agent."""
     return method_in(settings)(demos, **settings)
 
 
-def method_in(settings: dict[str, Any]) -> "type[Imitator]":
+def method_in(settings: dict[str, Any]) -> type[Imitator]:
     settings = over_file(settings)
     resume = places_in(settings)[0]
     method = settings.get("method") or (stored_settings(resume, "imitate") if resume else {}).get("method", "bc")

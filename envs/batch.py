@@ -22,7 +22,7 @@ class Step(NamedTuple):
     final_mask: np.ndarray | None = None  # with `mask`: what is legal in `final_obs`, in the rows that were truncated
 
     @classmethod
-    def zeros(cls, observations: ObservationLayout, n: int) -> "Step":
+    def zeros(cls, observations: ObservationLayout, n: int) -> Step:
         return cls(
             observations.zeros(n), np.zeros(n), np.zeros(n, bool), np.zeros(n, bool), observations.zeros(n), None
         )

@@ -57,7 +57,7 @@ class Rules(NamedTuple):
     mask: Callable[..., None] | None = None  # (state, legal): write which actions are legal
 
     @classmethod
-    def of(cls, module: Any) -> "Rules":
+    def of(cls, module: Any) -> Rules:
         """From a module with the three kernels, OBSERVATION_SPACE, ACTION_SPACE and a STATE_SIZE in floats."""
         spaces, blank = (module.OBSERVATION_SPACE, module.ACTION_SPACE), np.zeros(module.STATE_SIZE)
         return cls(*spaces, blank, module.start, module.advance, module.observe)
@@ -80,7 +80,7 @@ class Answer(NamedTuple):
     final_legal: ndarray
 
     @classmethod
-    def around(cls, obs: ndarray, final_obs: ndarray, options: int) -> "Answer":
+    def around(cls, obs: ndarray, final_obs: ndarray, options: int) -> Answer:
         flags, masks = np.zeros((2, len(obs)), bool), np.ones((2, len(obs), options), bool)
         return cls(obs, np.zeros(len(obs)), flags[0], flags[1], final_obs, masks[0], masks[1])
 
@@ -127,7 +127,7 @@ class KernelBatch(ABC):
             array[:] = state[name]
         return self._observe()
 
-    def close(self) -> None:  # noqa: B027 (nothing to close)
+    def close(self) -> None:
         pass
 
     @abstractmethod

@@ -77,7 +77,7 @@ class Detour(RulesEnv):
             raise UserError(f"The action must be two finite velocities, not {action!r}.")
         return row.clip(-1, 1)
 
-    def draw(self) -> "Picture":
+    def draw(self) -> Picture:
         import pygame
 
         from envs.arcade.screen import FINE, FLOOR, GREEN, MUTED, ORANGE, shrunk

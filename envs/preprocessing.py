@@ -36,7 +36,7 @@ class Preprocessing:
         """A run whose settings say nothing saw the environment's own observations, even in an Atari game."""
         return cls.asked_in({"frame_stack": 1, "atari": False, **settings})
 
-    def resolved(self, atari_by_default: bool) -> "Preprocessing":
+    def resolved(self, atari_by_default: bool) -> Preprocessing:
         if self.pixels and self.atari:
             raise UserError("--pixels and --atari are two ways to make an image of a game. Choose one.")
         if self.pixel_size != PIXEL_SIZE and not self.pixels:

@@ -44,7 +44,7 @@ class ObservationLayout:
     def zeros(self, *leading: int) -> Obs:
         return tuple(np.zeros((*leading, *part.shape), part.dtype) for part in self.parts)
 
-    def places_in(self, other: "ObservationLayout") -> list[int]:
+    def places_in(self, other: ObservationLayout) -> list[int]:
         """Where each part lies in a layout of the same parts. Gymnasium sorts a Dict's keys when it stacks frames."""
         paths = [part.path for part in other.parts]
         return [paths.index(part.path) for part in self.parts]

@@ -41,7 +41,7 @@ class TransitionTable:
     @classmethod
     def of(
         cls, pairs: Sequence[Iterable[Outcome]], observations: Obs, start: np.ndarray | None, mask: np.ndarray | None
-    ) -> "TransitionTable":
+    ) -> TransitionTable:
         possible = [[outcome for outcome in outcomes if outcome[0] != 0] for outcomes in pairs]
         columns = np.array([outcome for outcomes in possible for outcome in outcomes], float).reshape(-1, 4)
         probability, successor, reward, terminal = columns.T.copy()

@@ -18,13 +18,13 @@ BLUE, ORANGE, GREY = "#1f6fb4", "#e07b1a", "#8a8f98"
 OTHER_SCRIPTS = {"Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"}
 
 
-def style(axes: "Axes", xlabel: str, ylabel: str) -> None:
+def style(axes: Axes, xlabel: str, ylabel: str) -> None:
     axes.set(xlabel=xlabel, ylabel=ylabel)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
 
 
-def save(figure: "Figure", path: Path) -> None:
+def save(figure: Figure, path: Path) -> None:
     image = io.BytesIO()
     figure.savefig(image, format=path.suffix[1:].lower())
     write_atomically(path, image.getvalue())
@@ -42,7 +42,7 @@ def any_words() -> Iterator[None]:
 
 
 @contextmanager
-def picture(path: Path, inches: tuple[float, float], title: str = "") -> Iterator["Figure"]:
+def picture(path: Path, inches: tuple[float, float], title: str = "") -> Iterator[Figure]:
     """A figure that is saved at the end of the block."""
     from matplotlib.figure import Figure
 

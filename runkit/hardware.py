@@ -38,7 +38,7 @@ class Hardware:
         compile: bool,
         mixed: bool = False,
         images: bool = False,
-    ) -> "Hardware":
+    ) -> Hardware:
         """Work on `images` is treated as convolutions are: as large, and as beyond what is compiled for a CPU."""
         convolutional = images or any(isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d) for layer in model.modules())
         work = batch_size * sum(weights.numel() for weights in model.parameters())

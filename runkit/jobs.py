@@ -37,7 +37,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_jobs(jobs: Iterable[Job], processes: int) -> Generator[tuple[Job, Any], None, None]:
+def run_jobs(jobs: Iterable[Job], processes: int) -> Generator[tuple[Job, Any]]:
     """Each job with its result, as it finishes. Each has one thread. A failure, or closing this, stops the rest."""
     if processes < 1:
         raise UserError(f"Cannot run jobs in {processes} processes.")

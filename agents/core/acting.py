@@ -29,7 +29,7 @@ class Decision:
     memory: Inputs = ()  # the last inputs for the episode's next step
 
     @classmethod
-    def from_values(cls, action: np.ndarray, action_values: np.ndarray, mask: np.ndarray | None) -> "Decision":
+    def from_values(cls, action: np.ndarray, action_values: np.ndarray, mask: np.ndarray | None) -> Decision:
         legal = action_values if mask is None else action_values[mask]
         return cls(action, None, mask, float(legal.max()), action_values)
 
@@ -78,7 +78,7 @@ class BasePolicy(ABC):
         policy.restore(snapshot)
         return policy
 
-    def player(self, hardware: "Hardware | None" = None, rng: np.random.Generator | None = None) -> Act:
+    def player(self, hardware: Hardware | None = None, rng: np.random.Generator | None = None) -> Act:
         """The fastest way to act on batches of one size, with the policy as it is at each call."""
         return lambda inputs, fresh: self.choose(inputs, rng)
 

@@ -36,7 +36,7 @@ class Agent[Config: AgentConfig](ABC):
     # The attributes that a checkpoint holds beside the policy: arrays, JSON values, or parts with a `state_dict`.
     saved: ClassVar[tuple[str, ...]] = ()
     policy: BasePolicy  # the one being trained
-    hardware: "Hardware | None" = None  # of an agent that uses torch
+    hardware: Hardware | None = None  # of an agent that uses torch
     threads = 1  # of one that does not
     unit: ClassVar[str] = "steps"  # what the budget counts
     cheap_to_evaluate: ClassVar[bool] = False  # so it gets more episodes, where those are short

@@ -34,7 +34,7 @@ IMITATION = {"bc": "Behaviour cloning", "gail": "GAIL", "diffusion": "Diffusion 
 BOARD_GAME_LEARNERS = {"alphago": "AlphaGo", "alphazero": "AlphaZero"}  # their runs have a game, and no environment
 
 
-def agent_class(name: str) -> "type[Agent]":
+def agent_class(name: str) -> type[Agent]:
     return getattr(importlib.import_module(f"agents.{name}"), (AGENTS | CLASSICAL)[name].class_name)
 
 

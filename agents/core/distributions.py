@@ -22,7 +22,7 @@ class Categorical(NamedTuple):
     def entropy(self) -> Tensor:
         return -(self.parameters.exp() * self.parameters).sum((-2, -1))
 
-    def kl(self, other: "Distribution") -> Tensor:
+    def kl(self, other: Distribution) -> Tensor:
         """KL(self || other) = sum of p (log p - log q)."""
         return (self.parameters.exp() * (self.parameters - other.parameters)).sum((-2, -1))
 
@@ -51,7 +51,7 @@ class Gaussian(NamedTuple):
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
 
-    def kl(self, other: "Distribution") -> Tensor:
+    def kl(self, other: Distribution) -> Tensor:
         """KL(self || other) = log(s' / s) + (s^2 + (m - m')^2) / (2 s'^2) - 1/2."""
         mean, log_std = Gaussian(other.parameters).mean, Gaussian(other.parameters).log_std
         z, log_ratio = (self.mean - mean) * torch.exp(-log_std), self.log_std - log_std

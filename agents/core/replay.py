@@ -54,7 +54,7 @@ class Draws(NamedTuple):
     later: ndarray
 
     @classmethod
-    def zeros(cls, rows: int) -> "Draws":
+    def zeros(cls, rows: int) -> Draws:
         return cls(np.zeros((rows, 1), np.int64), *np.zeros((3, rows), np.float32), *np.zeros((2, rows), np.int64))
 
     @classmethod

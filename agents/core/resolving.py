@@ -39,8 +39,8 @@ def over_file(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def for_new_run[Config: AgentConfig](
-    agent: "type[Agent[Config]]", env: Any, given: dict[str, Any]
-) -> "tuple[Task, Config]":
+    agent: type[Agent[Config]], env: Any, given: dict[str, Any]
+) -> tuple[Task, Config]:
     """Later wins: the agent's defaults, the task's preset, what was given."""
     given = agent.config_class.resolve(given)
     asked = build(agent.config_class, given)
@@ -57,8 +57,8 @@ def for_new_run[Config: AgentConfig](
 
 
 def for_resumed_run[Config: AgentConfig](
-    agent: "type[Agent[Config]]", folder: Path, env: Any, given: dict[str, Any]
-) -> "tuple[Task, Config]":
+    agent: type[Agent[Config]], folder: Path, env: Any, given: dict[str, Any]
+) -> tuple[Task, Config]:
     """The run's own settings, with the changes that resuming allows."""
     stored = stored_settings(folder, agent.name)
     before, spelt_out = build(agent.config_class, stored), agent.config_class.resolve(given)

@@ -109,7 +109,7 @@ def _pixel_size(height: int, width: int) -> dict[str, int]:
     return {"pixel_size": height} if height == width >= SMALLEST_PIXEL_SIZE else {}
 
 
-def _projection(folder: Path) -> "Projection | None":
+def _projection(folder: Path) -> Projection | None:
     """None for a run of any other kind, which then costs no import of scikit-learn."""
     if runs.read_config(folder)["command"] not in UNLABELLED:
         return None
@@ -119,7 +119,7 @@ def _projection(folder: Path) -> "Projection | None":
     return load_projection(folder)
 
 
-def _options_of(projection: "Projection") -> dict[str, Any]:
+def _options_of(projection: Projection) -> dict[str, Any]:
     components, inputs = projection.axes.shape
     return {"components": components, "inputs": inputs, "image": projection.image and list(projection.image)}
 

@@ -31,7 +31,7 @@ class Analyst:
     def __init__(
         self,
         game: Game,
-        model: "Model | None" = None,
+        model: Model | None = None,
         part: str = "full",
         *,
         simulations: int = SIMULATIONS,
@@ -56,7 +56,7 @@ class Analyst:
         fitting = MEMORY * (1 if on_cpu else 8) // self._tree_bytes
         self.trees = min(CPU_TREES if on_cpu else GPU_TREES, fitting)
 
-    def stream(self, chunks: Iterable[ndarray]) -> Generator[tuple[ndarray, ndarray], None, None]:
+    def stream(self, chunks: Iterable[ndarray]) -> Generator[tuple[ndarray, ndarray]]:
         """The moves and values for each chunk of at most `trees` unfinished states, in order. It reads little ahead."""
         own, stop, waiting = threading.local(), threading.Event(), deque[Future]()
 
@@ -96,7 +96,7 @@ class Analyst:
         return Search(self.game, evaluator, trees=self.trees, memory=(self.trees + 1) * self._tree_bytes)
 
 
-def analyse(game: Game, states: ndarray, model: "Model | None" = None, **settings: Any) -> tuple[ndarray, ndarray]:
+def analyse(game: Game, states: ndarray, model: Model | None = None, **settings: Any) -> tuple[ndarray, ndarray]:
     """The chosen move in each state, and its value to the mover, from -1 to 1. The settings are `Analyst`'s."""
     states = np.ascontiguousarray(states, np.int64)
     if states.shape[1:] != game.start.shape or not len(states):

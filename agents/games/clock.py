@@ -15,7 +15,7 @@ class Clock:
     stones: int = 0  # still to play in this period; 0 in main time
 
     @classmethod
-    def set(cls, main: float, period: float, stones: int) -> "Clock":
+    def set(cls, main: float, period: float, stones: int) -> Clock:
         return cls() if period and not stones else cls(main, period, stones)  # GTP's way to say "no limit"
 
     def allowance(self, moves_to_come: int) -> float:

@@ -1,5 +1,7 @@
 """Positions to learn from, with what is known about each."""
 
+import math
+
 import numpy as np
 from numpy import ndarray
 
@@ -12,7 +14,7 @@ BY_MOVE = ("legal", "policy")  # columns that turn with the board
 
 
 def packed(planes: ndarray) -> ndarray:
-    return np.packbits(planes.reshape(len(planes), np.prod(planes.shape[1:])), axis=1)
+    return np.packbits(planes.reshape(len(planes), math.prod(planes.shape[1:])), axis=1)
 
 
 def joined(parts: list[Columns]) -> Columns:
@@ -56,7 +58,7 @@ class Examples:
         batch, shape = rows_of(self.columns, rows), self.game.shape
         if "move" in batch:
             batch["policy"] = (batch.pop("move")[:, None] == np.arange(len(self.game.moves))).astype(np.float32)
-        return batch | {"planes": np.unpackbits(batch["planes"], axis=1, count=np.prod(shape)).reshape(-1, *shape)}
+        return batch | {"planes": np.unpackbits(batch["planes"], axis=1, count=math.prod(shape)).reshape(-1, *shape)}
 
     def state_dict(self) -> State:
         return {"added": self.added, "columns": {name: column[: len(self)] for name, column in self.columns.items()}}

@@ -71,7 +71,7 @@ class Played(NamedTuple):
     doubt: str = ""
 
 
-def play_match(match: Match, jobs: int | None = None) -> Generator[Played, None, None]:
+def play_match(match: Match, jobs: int | None = None) -> Generator[Played]:
     """Each game as it ends. `jobs` processes, by default one a core, play side by side. Closing this stops them."""
     jobs = min(jobs or cores(), match.games)
     if jobs > cores() and (match.a.seconds or match.b.seconds):

@@ -109,7 +109,7 @@ class Model:
         return facts | {"networks": networks, "playout_weights": weights}
 
     @classmethod
-    def from_snapshot(cls, snapshot: State) -> "Model":
+    def from_snapshot(cls, snapshot: State) -> Model:
         networks = {name: BoardNetwork.from_snapshot(part) for name, part in snapshot["networks"].items()}
         weights = snapshot["playout_weights"]
         if set(networks) != ({"both"} if weights is None else {*WITHOUT_SEARCH, "value"}):

@@ -50,7 +50,7 @@ class BoardNetwork(nn.Module):
         self.by_cell = by_cell
 
     @classmethod
-    def for_game(cls, game: Game, width: int, blocks: int, hidden: Sequence[int] = (128,)) -> "BoardNetwork":
+    def for_game(cls, game: Game, width: int, blocks: int, hidden: Sequence[int] = (128,)) -> BoardNetwork:
         return cls(game.shape, len(game.moves), game.layout == "cells", width, blocks, hidden)
 
     def hidden_layers(self) -> nn.Module:
@@ -78,7 +78,7 @@ class BoardNetwork(nn.Module):
         return {"design": self.design, "weights": weights}
 
     @classmethod
-    def from_snapshot(cls, snapshot: State) -> "BoardNetwork":
+    def from_snapshot(cls, snapshot: State) -> BoardNetwork:
         with torch.device("meta"):  # so that nothing is made until the file is known to hold it
             network = cls(**snapshot["design"])
         if {name: w.shape for name, w in network.state_dict().items()} != {

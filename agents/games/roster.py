@@ -35,7 +35,7 @@ class Choice(NamedTuple):
     """What `--game`, `--run` and `--komi` come to. With no model, it is plain search."""
 
     game: Game
-    model: "Model | None"
+    model: Model | None
     part: str
     description: str
 

@@ -23,7 +23,7 @@ KEPT = ("planes", "legal", "policy")
 
 
 class SelfPlay:
-    def __init__(self, game: Game, evaluator: Evaluator, config: "AlphaZeroConfig", games: int, seed: int) -> None:
+    def __init__(self, game: Game, evaluator: Evaluator, config: AlphaZeroConfig, games: int, seed: int) -> None:
         self.config, self.games = config, games
         memory = (games + 1) * tree_bytes(game, config.simulations)
         selection = Selection(True, config.exploration, noise=config.noise)

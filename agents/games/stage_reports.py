@@ -14,17 +14,17 @@ STAGES = tuple(TITLES)
 ROUNDS = 2  # of games on every thread
 
 
-def stage_report(alphago: "AlphaGo", stage: str, rng: np.random.Generator) -> str:
+def stage_report(alphago: AlphaGo, stage: str, rng: np.random.Generator) -> str:
     return {"records": _records, "supervised": _imitation, "reinforced": _reinforce, "value": _value}[stage](
         alphago, rng
     )
 
 
-def _records(alphago: "AlphaGo", rng: np.random.Generator) -> str:
+def _records(alphago: AlphaGo, rng: np.random.Generator) -> str:
     return f"{alphago.library.games:,} games by {alphago.config.teacher}, with {alphago.library.positions:,} positions"
 
 
-def _imitation(alphago: "AlphaGo", rng: np.random.Generator) -> str:
+def _imitation(alphago: AlphaGo, rng: np.random.Generator) -> str:
     moves, patterns = alphago.library.held_out_moves, alphago.library.held_out_patterns
     if not len(patterns):
         return "there are too few games to hold any out for a test"
@@ -37,13 +37,13 @@ def _imitation(alphago: "AlphaGo", rng: np.random.Generator) -> str:
     return f"the network predicts {network:.1%} of the moves in held-out games, and the playout policy {playouts:.1%}"
 
 
-def _reinforce(alphago: "AlphaGo", rng: np.random.Generator) -> str:
+def _reinforce(alphago: AlphaGo, rng: np.random.Generator) -> str:
     results = [alphago.play(alphago.opener, rng)[1] for _ in range(ROUNDS)]
     games = ROUNDS * alphago.workers * alphago.config.parallel_games
     return f"the policy now scores {(1 + np.mean(results)) / 2:.1%} against the one that imitated, in {games:,} games"
 
 
-def _value(alphago: "AlphaGo", rng: np.random.Generator) -> str:
+def _value(alphago: AlphaGo, rng: np.random.Generator) -> str:
     turns = joined([alphago.play(alphago.ours, rng)[0] for _ in range(ROUNDS)])
     fresh = Examples(alphago.game, len(turns["value"]))
     fresh.add(turns)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from agents.tabular.agent import AnyConfig, TabularAgent, gamma_for
+from agents.core.config import AgentConfig
+from agents.tabular.agent import TabularAgent, gamma_for
 from agents.tabular.policy import TablePolicy
 from agents.tabular.states import choose_bins
 from envs.claimed_tables import table_to_plan_on
@@ -24,7 +25,7 @@ class Model(NamedTuple):
     transitions: sparse.csr_array  # P[s * actions + a, s']. Endings are left out, since nothing follows them.
 
     @classmethod
-    def of(cls, table: TransitionTable) -> "Model":
+    def of(cls, table: TransitionTable) -> Model:
         pair, legal = table.pair, table.legal
         rewards = np.bincount(pair, table.probability * table.reward, legal.size).reshape(legal.shape)
         rewards[~legal & legal.any(1, keepdims=True)] = -np.inf
@@ -53,7 +54,7 @@ def check_bounded(name: str, model: Model, improve: Callable[[np.ndarray], np.nd
         )
 
 
-class Planner(TabularAgent[AnyConfig]):
+class Planner[Config: AgentConfig](TabularAgent[Config]):
     unit = "sweeps"
     converged: bool
 

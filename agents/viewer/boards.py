@@ -91,7 +91,7 @@ class Survey:
     actions: np.ndarray
 
     @classmethod
-    def of(cls, board: Board, layer: int, policy: BasePolicy) -> "Survey":
+    def of(cls, board: Board, layer: int, policy: BasePolicy) -> Survey:
         states = board.states(layer)[board.open]
         found = []
         for batch in np.array_split(states, 1 + len(states) * board.cells.size // MOST_NUMBERS):

@@ -152,7 +152,7 @@ class Window:
             canvas.text(canvas.image.width - GAP - width - 18, y, "paused", AMBER, bold=True, right=True)
 
 
-def display(image: Image.Image, title: str) -> "Rect":
+def display(image: Image.Image, title: str) -> Rect:
     """Fit a picture to the window, which opens if need be. Returns where in the window it went."""
     import pygame
 

@@ -56,7 +56,7 @@ class RulesEnv(gym.Env):
     def title(self) -> str:
         return type(self).__name__
 
-    def draw(self) -> "Picture":
+    def draw(self) -> Picture:
         raise NotImplementedError
 
     def render(self) -> Any:

@@ -42,7 +42,7 @@ class BoardGame(RulesEnv):
     def info(self) -> dict[str, Any]:
         return {"objects": self.objects(), "description": self.describe()} if self.labels else {}
 
-    def draw(self) -> "Picture":
+    def draw(self) -> Picture:
         from envs.arcade.drawing import draw_board
 
         return draw_board(self.game.TILES.placed(self.state))

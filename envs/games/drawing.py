@@ -25,7 +25,7 @@ def picture(position: Position, size: int = SIZE) -> ndarray:
 
 
 @functools.lru_cache(maxsize=8)
-def diagram_of(game: Game, size: int) -> "Diagram":
+def diagram_of(game: Game, size: int) -> Diagram:
     return Diagram(game, size)
 
 

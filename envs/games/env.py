@@ -65,7 +65,7 @@ class GameEnv(RulesEnv):
     def title(self) -> str:
         return f"{self.game.name}, as {self.game.players[self.side]}"
 
-    def draw(self) -> "Picture":
+    def draw(self) -> Picture:
         import pygame
 
         from envs.games.drawing import picture

@@ -24,7 +24,7 @@ class Position:
     moves: tuple[int, ...] = ()  # that led here
 
     @classmethod
-    def start(cls, game: Game) -> "Position":
+    def start(cls, game: Game) -> Position:
         return cls(game, game.start.copy())
 
     @cached_property
@@ -53,7 +53,7 @@ class Position:
         """Who holds each cell, by rows from the top: a player or NOBODY."""
         return np.where(self.planes[0], self.mover, np.where(self.planes[1], 1 - self.mover, NOBODY))
 
-    def play(self, *moves: int | str) -> "Position":
+    def play(self, *moves: int | str) -> Position:
         """The position after these moves, given by number or by name."""
         position = self
         for given in moves:

@@ -29,7 +29,7 @@ class CartPoleNoVelocity(RulesEnv):
         rules = Rules.of(cartpole)._replace(observation_space=Box(-_BOUND, _BOUND), observe=observe)
         super().__init__(rules, ("push left", "push right"), render_mode)
 
-    def draw(self) -> "Picture":
+    def draw(self) -> Picture:
         from envs.memory.drawing import draw_cart
 
         return draw_cart(self.state[POSITION], self.state[ANGLE])

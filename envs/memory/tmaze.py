@@ -59,7 +59,7 @@ class TMaze(RulesEnv):
         blank = np.array([length, 0, 0, 0], np.int64)
         super().__init__(Rules(OBSERVATION_SPACE, ACTION_SPACE, blank, start, advance, observe), ACTIONS, render_mode)
 
-    def draw(self) -> "Picture":
+    def draw(self) -> Picture:
         from envs.memory.drawing import draw_maze
 
         length, position, goal, turn = self.state.tolist()

@@ -150,7 +150,7 @@ class Dendrogram(NamedTuple):
     heights: np.ndarray
 
     @classmethod
-    def of_links(cls, a: np.ndarray, b: np.ndarray, heights: np.ndarray, stable: bool = True) -> "Dendrogram":
+    def of_links(cls, a: np.ndarray, b: np.ndarray, heights: np.ndarray, stable: bool = True) -> Dendrogram:
         """From links between rows, in any order, each of which joins the clusters that hold them."""
         order = np.argsort(heights, stable=stable)
         children = np.column_stack([a[order], b[order]])

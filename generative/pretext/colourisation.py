@@ -18,13 +18,13 @@ WINDOWS_ACROSS = 2  # a picture's shorter side, as the network is shown it
 FAINTEST_EDGE = 0.05  # colours do not follow a smaller change of brightness
 
 
-def colourisation(model: "PretextModel", images: Tensor) -> Outcome:
+def colourisation(model: PretextModel, images: Tensor) -> Outcome:
     grey = luminance(images)
     guess = grey + tint(guessed_chroma(model, grey))
     return Outcome(restored(guess, grey.expand_as(images), images), [grey, guess, images])
 
 
-def colourise(model: "PretextModel", images: Tensor) -> Tensor:
+def colourise(model: PretextModel, images: Tensor) -> Tensor:
     """The colours are guessed at the scale that the model learned at. Brightness and detail stay the picture's own."""
     grey, sides = luminance(images), images.shape[2:]
     learned = WINDOWS_ACROSS * model.config.window if model.config.window else min(model.shape[1:])
@@ -34,7 +34,7 @@ def colourise(model: "PretextModel", images: Tensor) -> Tensor:
     return tinted(grey, chroma if small.shape == grey.shape else along_edges(chroma, small, grey))
 
 
-def guessed_chroma(model: "PretextModel", grey: Tensor) -> Tensor:
+def guessed_chroma(model: PretextModel, grey: Tensor) -> Tensor:
     return CHROMA_SPREAD * model.head(model.encoder, grey.expand(-1, 3, -1, -1))
 
 

@@ -17,7 +17,7 @@ STROKES, THICKEST_STROKE = 5, 0.14  # thickness is a share of the image's side
 CORRECTION_SPREAD = 0.1
 
 
-def inpainting(model: "PretextModel", images: Tensor) -> Outcome:
+def inpainting(model: PretextModel, images: Tensor) -> Outcome:
     mask = random_holes(images)
     smooth = smoothly_filled(images, mask)
     guess = corrected(model, smooth, mask)
@@ -26,7 +26,7 @@ def inpainting(model: "PretextModel", images: Tensor) -> Outcome:
     return Outcome(figures, [images * (1 - mask) + mask / 2, guess, images])
 
 
-def inpaint(model: "PretextModel", images: Tensor, mask: Tensor | None = None) -> Tensor:
+def inpaint(model: PretextModel, images: Tensor, mask: Tensor | None = None) -> Tensor:
     """Without a mask, the middle. A hole that is wider than those of training is first filled at half the size."""
     mask = middle_hole(images) if mask is None else mask
     deep = eroded(mask, max(min(model.shape[1:]) // 4, 1))
@@ -36,7 +36,7 @@ def inpaint(model: "PretextModel", images: Tensor, mask: Tensor | None = None) -
     return in_tiles(partial(_filled, model), images, mask)
 
 
-def corrected(model: "PretextModel", smooth: Tensor, mask: Tensor) -> Tensor:
+def corrected(model: PretextModel, smooth: Tensor, mask: Tensor) -> Tensor:
     """The network adds to a smooth filling what that lacks: edges and shapes."""
     return smooth + mask * CORRECTION_SPREAD * model.head(model.encoder, smooth, mask)
 
@@ -88,5 +88,5 @@ def eroded(mask: Tensor, reach: int) -> Tensor:
     return 1 - known
 
 
-def _filled(model: "PretextModel", images: Tensor, mask: Tensor) -> Tensor:
+def _filled(model: PretextModel, images: Tensor, mask: Tensor) -> Tensor:
     return corrected(model, smoothly_filled(images, mask), mask) if mask.any() else images

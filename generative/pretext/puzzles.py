@@ -16,14 +16,14 @@ TURNS, CELLS, MIDDLE = 4, 9, 4
 KEPT = 0.8  # of a cell's side: with gaps between them, pieces cannot be matched by their edges alone
 
 
-def rotation(model: "PretextModel", images: Tensor) -> Outcome:
+def rotation(model: PretextModel, images: Tensor) -> Outcome:
     """By how many quarter turns was the image rotated? (Gidaris et al., 2018)"""
     turns = torch.randint(TURNS, (len(images),), device=images.device)
     turned = rotated(images, turns)
     return Outcome(guessed(model.head(model.encoder(turned)), turns), [images, turned])
 
 
-def jigsaw(model: "PretextModel", images: Tensor) -> Outcome:
+def jigsaw(model: PretextModel, images: Tensor) -> Outcome:
     """Where does each of nine shuffled pieces belong? (Noroozi and Favaro, 2016)
 
     The pieces are laid out as one image (Carlucci et al., 2019), so any backbone reads them, in one pass.
@@ -34,7 +34,7 @@ def jigsaw(model: "PretextModel", images: Tensor) -> Outcome:
     return Outcome(guessed(logits, homes.flatten()), [images, puzzle])
 
 
-def context(model: "PretextModel", images: Tensor) -> Outcome:
+def context(model: PretextModel, images: Tensor) -> Outcome:
     """Which of the middle piece's eight neighbours is this one? (Doersch et al., 2015)"""
     direction = torch.randint(CELLS - 1, (len(images),), device=images.device)
     cells = torch.stack([torch.full_like(direction, MIDDLE), direction + (direction >= MIDDLE)], 1)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 DETAIL_SPREAD = 0.1
 
 
-def super_resolution(model: "PretextModel", images: Tensor) -> Outcome:
+def super_resolution(model: PretextModel, images: Tensor) -> Outcome:
     scale, (height, width) = model.config.scale, images.shape[2:]
     images = F.pad(images, (0, -width % scale, 0, -height % scale), "replicate")
     small = (255 * bicubic(images, 1 / scale)).round() / 255  # as a file would hold it
@@ -24,11 +24,11 @@ def super_resolution(model: "PretextModel", images: Tensor) -> Outcome:
     return Outcome(restored(guess, blurred, images), [blurred, guess, images])
 
 
-def enlarge(model: "PretextModel", images: Tensor) -> Tensor:
+def enlarge(model: PretextModel, images: Tensor) -> Tensor:
     return in_tiles(partial(sharpened, model), bicubic(images, model.config.scale))
 
 
-def sharpened(model: "PretextModel", blurred: Tensor) -> Tensor:
+def sharpened(model: PretextModel, blurred: Tensor) -> Tensor:
     return blurred + DETAIL_SPREAD * model.head(model.encoder, blurred)
 
 

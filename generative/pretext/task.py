@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    attempt: Callable[["PretextModel", Tensor], Outcome]  # poses the task on a batch of images, and marks the answers
+    attempt: Callable[[PretextModel, Tensor], Outcome]  # poses the task on a batch of images, and marks the answers
     head: Callable[[ImageEncoder, PretextConfig], nn.Module]  # what reads the encoder
     restore: Callable[..., Tensor] | None = None  # applies the model to images of any size
     zooms: tuple[float, float] = (0, 1)  # a window's scale, from a photo's own pixels (0) to all its shorter side (1)

@@ -18,7 +18,7 @@ EMBEDDING = 64
 SHARPENING, BALANCINGS = 4, 3  # how much colder targets are than guesses, and the rounds of Sinkhorn's algorithm
 
 
-def simclr(model: "PretextModel", images: Tensor) -> Outcome:
+def simclr(model: PretextModel, images: Tensor) -> Outcome:
     """Which of the batch's other views is of the same image? (Chen et al., 2020)"""
     views = two_views(images, model.config)
     first, second = model.head(model.encoder(views)).chunk(2)
@@ -26,7 +26,7 @@ def simclr(model: "PretextModel", images: Tensor) -> Outcome:
     return Outcome({"loss": loss, "accuracy": accuracy}, [images, *views.chunk(2)])
 
 
-def clustering(model: "PretextModel", images: Tensor) -> Outcome:
+def clustering(model: PretextModel, images: Tensor) -> Outcome:
     """Sort the batch into equal clusters by one view, and predict them from the other (SwAV: Caron et al., 2020)."""
     views = two_views(images, model.config)
     logits = model.head(model.encoder(views)) / model.config.temperature

@@ -27,26 +27,26 @@ class Node:
     op: str
     shape: Shape
     dtype: np.dtype
-    inputs: tuple["Node", ...] = ()
+    inputs: tuple[Node, ...] = ()
     detail: Any = None
-    factors: tuple[tuple["Node", "Node"], ...] = ()  # pairs (A, B) of few rows, if it is the sum of each A' B
+    factors: tuple[tuple[Node, Node], ...] = ()  # pairs (A, B) of few rows, if it is the sum of each A' B
 
-    def __add__(self, other: "Operand") -> "Node":
+    def __add__(self, other: Operand) -> Node:
         return apply("add", self.dtype, self, other)
 
-    def __sub__(self, other: "Operand") -> "Node":
+    def __sub__(self, other: Operand) -> Node:
         return apply("sub", self.dtype, self, other)
 
-    def __rsub__(self, other: "Operand") -> "Node":
+    def __rsub__(self, other: Operand) -> Node:
         return apply("sub", self.dtype, other, self)
 
-    def __mul__(self, other: "Operand") -> "Node":
+    def __mul__(self, other: Operand) -> Node:
         return apply("mul", self.dtype, self, other)
 
-    def __truediv__(self, other: "Operand") -> "Node":
+    def __truediv__(self, other: Operand) -> Node:
         return apply("div", self.dtype, self, other)
 
-    def __rtruediv__(self, other: "Operand") -> "Node":
+    def __rtruediv__(self, other: Operand) -> Node:
         return apply("div", self.dtype, other, self)
 
 

@@ -18,7 +18,7 @@ class ColumnMoments(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
 
-    def merged(self, other: "ColumnMoments") -> "ColumnMoments":
+    def merged(self, other: ColumnMoments) -> ColumnMoments:
         """Those of both sets of rows together (Chan, Golub and LeVeque, 1979)."""
         count = self.counts + other.counts
         share, gap = other.counts / np.maximum(count, 1), other.mean - self.mean
@@ -26,7 +26,7 @@ class ColumnMoments(NamedTuple):
         return ColumnMoments(count, self.mean + share * gap, variance)
 
     @property
-    def pooled(self) -> "ColumnMoments":
+    def pooled(self) -> ColumnMoments:
         """From those of each class, those of all the rows."""
         count = self.counts.sum(axis=0)
         shares, anchor = self.counts / count, self.mean[self.counts[:, 0].argmax()]

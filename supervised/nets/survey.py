@@ -21,7 +21,7 @@ class Field:
     jump: Pair = (1, 1)
     whole: bool = False
 
-    def through(self, kernel: Pair, stride: Pair) -> "Field":
+    def through(self, kernel: Pair, stride: Pair) -> Field:
         size = pair(size + (k - 1) * jump for size, k, jump in zip(self.size, kernel, self.jump, strict=True))
         return Field(size, pair(jump * s for jump, s in zip(self.jump, stride, strict=True)), self.whole)
 

@@ -43,7 +43,7 @@ class Column:
     left_out: str = ""  # why
     habits: Habits = field(default_factory=dict)
 
-    def __getitem__(self, rows: ndarray | slice) -> "Column":
+    def __getitem__(self, rows: ndarray | slice) -> Column:
         return replace(self, values=self.values[rows])
 
     @property

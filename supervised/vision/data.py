@@ -42,7 +42,7 @@ class ImageSet:
     def images(self, chosen: ndarray | slice = slice(None)) -> ndarray:
         return np.ascontiguousarray(self.store[self.rows[chosen]])
 
-    def subset(self, chosen: ndarray | slice) -> "ImageSet":
+    def subset(self, chosen: ndarray | slice) -> ImageSet:
         labels, names = (None if each is None else each[chosen] for each in (self.labels, self.names))
         return replace(self, rows=self.rows[chosen], labels=labels, names=names)
 

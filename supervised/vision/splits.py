@@ -23,7 +23,7 @@ class Splits:
     test: ImageSet | None
 
     @classmethod
-    def read(cls, data: Any, test_data: Any, config: ImageConfig, shape: Shape | None = None) -> "Splits":
+    def read(cls, data: Any, test_data: Any, config: ImageConfig, shape: Shape | None = None) -> Splits:
         sets = read_splits(data, test_data, config.size, config.grey, shape, config.threads)
         images, rng = sets[TRAIN], np.random.default_rng(derive_seed(config.seed, "split"))
         if len(images) < FEWEST_IMAGES:

@@ -28,7 +28,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: ndarray) -> "Examples":
+    def __getitem__(self, rows: ndarray) -> Examples:
         return Examples(take(self.columns, rows), self.target[rows], self.rows[rows])
 
     @property
@@ -39,7 +39,7 @@ class Examples:
     def strata(self) -> ndarray | None:
         return self.target.values if self.classify else None
 
-    def split(self, share: float, seed: int, purpose: str) -> tuple["Examples", "Examples"]:
+    def split(self, share: float, seed: int, purpose: str) -> tuple[Examples, Examples]:
         rest, drawn = split_rows(len(self), share, derive_seed(seed, purpose) % 2**32, self.strata)
         return self[np.sort(rest)], self[np.sort(drawn)]
 

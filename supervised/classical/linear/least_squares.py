@@ -29,7 +29,7 @@ class Sums(NamedTuple):
     scatter: np.ndarray  # X'X above y'X, both centred
 
     @classmethod
-    def of(cls, X: Matrix, targets: np.ndarray) -> "Sums":
+    def of(cls, X: Matrix, targets: np.ndarray) -> Sums:
         """In one pass with no copy of X. Measured from a point near the mean, the sums keep their digits."""
         count, width = X.shape
         require(48 * width**2, "The closed form", "GradientDescentRegressor needs less.")
@@ -46,7 +46,7 @@ class Sums(NamedTuple):
             scatter = np.vstack([gram, pull[:-1]]) - count * np.outer(rest, rest[:width])
         return cls(count, np.append(origin, level) + rest, scatter)
 
-    def merged(self, other: "Sums") -> "Sums":
+    def merged(self, other: Sums) -> Sums:
         """Those of both sets of rows, which adds the scatter between their means."""
         count, step = self.rows + other.rows, other.means - self.means
         between = np.outer(step, step[: self.scatter.shape[1]]) * (self.rows * other.rows / count)
@@ -177,5 +177,5 @@ def _triangle(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """R of [X y] = Q R, gathered a block of rows at a time."""
     triangle = np.empty((0, X.shape[1] + y.shape[1]))
     for rows in blocks(X, at_least=16 * X.shape[1]):
-        triangle = np.linalg.qr(np.vstack([triangle, np.hstack([X[rows], y[rows]])]), mode="r")  # type: ignore[assignment]
+        triangle = np.linalg.qr(np.vstack([triangle, np.hstack([X[rows], y[rows]])]), mode="r")
     return triangle

@@ -41,7 +41,7 @@ def suits_a_tree(points: Rows) -> bool:
     return not sparse.issparse(points) and np.log2(len(points)) >= points.shape[1] + 3
 
 
-def searcher(points: Rows, p: float) -> "Tree | Scan":
+def searcher(points: Rows, p: float) -> Tree | Scan:
     """For rows from `Metric.points`."""
     if sparse.issparse(points):
         return SparseScan(points, p)

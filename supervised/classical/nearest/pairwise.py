@@ -30,7 +30,7 @@ class Metric(NamedTuple):
     cosine: bool = False
 
     @classmethod
-    def named(cls, name: str, p: float | None = None) -> "Metric":
+    def named(cls, name: str, p: float | None = None) -> Metric:
         return cls(float({"minkowski": p or 2, "manhattan": 1}.get(name, 2)), name == "cosine")
 
     def points(self, X: Rows) -> Rows:

@@ -31,7 +31,7 @@ class Box:
     depth: int = 0
     answer: str = ""
     left_out: int = 0  # how many branches it stands in for
-    children: list["Box"] = field(default_factory=list)
+    children: list[Box] = field(default_factory=list)
     texts: tuple[Text, ...] = ()  # the answer, the heading and the detail
     width: float = 0
     height: float = 0
