@@ -155,3 +155,21 @@ def rollout(batch, steps, seed=0):
         arrays = [*step.obs, step.reward, step.terminated, step.truncated, *(part[ended] for part in step.final_obs)]
         rows.append([array.tolist() for array in arrays])
     return rows
+
+
+class Locked(gym.Env):
+    """In state 0, action 1 pays 10. In state 1 it is illegal, and an episode that starts there is cut there."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+
+    def answer(self):
+        return np.float32([self.state / 100]), {"action_mask": np.int8([1, self.state == 0])}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(2))
+        return self.answer()
+
+    def step(self, action):
+        obs, info = self.answer()
+        return obs, 10.0 * action, self.state == 0, self.state == 1, info

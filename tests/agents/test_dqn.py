@@ -3,7 +3,6 @@
 import copy
 from functools import partial
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
@@ -18,7 +17,7 @@ from agents.core.q_policy import dueling_values
 from agents.dqn import DQN, td_target
 from runkit.errors import UserError
 from tests.agents.helpers import Match, drawn, small, weights
-from tests.toy_envs import Echo
+from tests.toy_envs import Echo, Locked
 
 pytestmark = pytest.mark.filterwarnings("error:.*runs uncompiled")
 
@@ -81,24 +80,6 @@ def test_the_target_stands_still_and_then_agrees_with_its_source():
     agent.captured_sync()
     obs = torch.rand(5, 4)
     assert torch.equal(agent.target(obs), agent.policy(obs)) and agent.policy.value_scale != 1
-
-
-class Locked(gym.Env):
-    """In state 0, action 1 pays 10. In state 1 it is illegal, and an episode that starts there is cut there."""
-
-    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
-
-    def answer(self):
-        return np.float32([self.state / 100]), {"action_mask": np.int8([1, self.state == 0])}
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.state = int(self.np_random.integers(2))
-        return self.answer()
-
-    def step(self, action):
-        obs, info = self.answer()
-        return obs, 10.0 * action, self.state == 0, self.state == 1, info
 
 
 @pytest.mark.parametrize("double", [False, True])

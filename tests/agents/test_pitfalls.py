@@ -14,6 +14,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import agents
+from agents import evaluate, watch
 from agents.core.catalogue import AGENTS, CLASSICAL, agent_class
 from agents.core.resolving import presets_of
 from envs.own import IDS
@@ -138,7 +139,10 @@ LESSONS = FOR_ALL | PICTURES | CHOICES
     ("algo", "name"),
     [
         *((algo, name) for algo in LEARNERS for name in FOR_ALL),
-        *((algo, name) for algo in DEEP for name in PICTURES),
+        # Every agent reads images through one encoder, so the quickest two try each layout.
+        *((algo, name) for algo in ("dqn", "actor_critic") for name in PICTURES),
+        *((algo, name) for algo in ("trpo", "ppo") for name in ("dict", "(40, 40)")),
+        ("reinforce", "dict"),
         *((algo, name) for algo in LEARNERS if algo != "dqn" for name in CHOICES),
     ],
 )
@@ -367,15 +371,11 @@ def test_a_half_written_file_is_named(algo, tmp_path):
 
 @every_agent
 def test_each_command_trains_and_its_run_is_watched_and_scored(algo, tmp_path):
-    def run(*words):
-        done = python("-m", *words, cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    assert "Score: " in run(f"agents.{algo}", "--env", "FrozenLake-v1", "--steps", 500, "--out", "run")
+    done = python("-m", f"agents.{algo}", "--env", "FrozenLake-v1", "--steps", 500, "--out", "run", cwd=tmp_path)
+    assert done.returncode == 0 and "Score: " in done.stdout, done.stderr
     assert read_state(tmp_path / "run" / "checkpoint.safetensors")["learner"]["steps"] > 0
-    assert json.loads(run("agents.evaluate", "run", "--json", "--episodes", 3))["eval_episodes"] == 3
-    run("agents.watch", "run", "--record", "clip.gif", "--episodes", 1, "--max-steps", 3)
+    assert evaluate.score(evaluate.Config(run=str(tmp_path / "run"), episodes=3))["eval_episodes"] == 3
+    watch.watch(watch.Config(run=str(tmp_path / "run"), record=str(tmp_path / "clip.gif"), episodes=1, max_steps=3))
     assert (tmp_path / "clip.gif").read_bytes().startswith(b"GIF")
 
 

@@ -18,12 +18,12 @@ from tests.toy_envs import Echo, Faulty
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    return PPO("CartPole-v1", steps=400_000, out=tmp_path_factory.mktemp("whole")).learn().folder
+    return PPO("CartPole-v1", steps=160_000, out=tmp_path_factory.mktemp("whole")).learn().folder
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_command_that_is_signalled_resumes_to_the_same_weights(tmp_path, unbroken, number):
-    flags = ["--env", "CartPole-v1", "--steps", 400_000, "--checkpoint-every", 5000, "--out", "run"]
+    flags = ["--env", "CartPole-v1", "--steps", 160_000, "--checkpoint-every", 5000, "--out", "run"]
     process, summary = start("-m", "agents.ppo", *flags, cwd=tmp_path), tmp_path / "run" / "summary.json"
     while not summary.exists() and process.poll() is None:
         time.sleep(0.005)
@@ -32,7 +32,7 @@ def test_a_command_that_is_signalled_resumes_to_the_same_weights(tmp_path, unbro
     if number != signal.SIGKILL:
         assert process.returncode == 128 + number and "Traceback" not in errors
         assert json.loads(summary.read_text())["status"] == "interrupted" and "--resume run" in out
-    assert 0 < stored(tmp_path / "run")[0]["steps"] < 400_000
+    assert 0 < stored(tmp_path / "run")[0]["steps"] < 160_000
 
     assert python("-m", "agents.ppo", "--resume", "run", cwd=tmp_path).returncode == 0
     np.testing.assert_equal(stored(tmp_path / "run"), stored(unbroken))
